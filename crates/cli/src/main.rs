@@ -1,0 +1,3 @@
+//! The CI client of Flakeline: reads test reports, uploads them and gates the build.
+
+fn main() {}

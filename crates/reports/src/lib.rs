@@ -1,0 +1,1 @@
+//! Readers for the reports that test runners write.

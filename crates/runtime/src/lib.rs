@@ -1,0 +1,1 @@
+//! What every Flakeline service needs: clock, logs, probes, metrics and shutdown.

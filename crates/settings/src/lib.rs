@@ -1,0 +1,1 @@
+//! Flakeline's configuration file and environment variables.

@@ -1,0 +1,1 @@
+//! Flakeline's ClickHouse queries, and the launcher of the embedded engine.

@@ -1,0 +1,1 @@
+//! A seeded monorepo's CI history, for the demo, evaluations and benchmarks.

@@ -1,0 +1,1 @@
+//! Flakeline's Avro schemas and ClickHouse migrations.

@@ -1,0 +1,1 @@
+//! The gate, queries, people's commands and web pages.

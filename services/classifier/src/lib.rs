@@ -1,0 +1,1 @@
+//! Turns failures and transitions into triage events.

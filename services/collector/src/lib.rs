@@ -1,0 +1,1 @@
+//! Accepts uploads and publishes them to the log.

@@ -1,0 +1,1 @@
+//! Reminds of leases and ends them when they fall due.

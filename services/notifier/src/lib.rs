@@ -1,0 +1,1 @@
+//! Delivers triage events to Slack, GitHub and webhooks.

@@ -1,0 +1,1 @@
+//! Stores results and keeps each test's health and lease.

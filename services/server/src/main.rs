@@ -1,0 +1,3 @@
+//! Runs the services of Flakeline, alone or together.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! End-to-end and fault tests against real processes.

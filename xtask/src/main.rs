@@ -1,0 +1,3 @@
+//! Sets up, checks and measures the project.
+
+fn main() {}
