@@ -1,0 +1,88 @@
+//! Cleaning of the text and numbers in reports.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use flakeline_core::upload::keep_both_ends;
+use regex::Regex;
+
+/// A regular expression that is compiled on first use, so that a report of passes pays for none.
+macro_rules! pattern {
+    ($source:expr) => {{
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a valid pattern"));
+        &*PATTERN
+    }};
+}
+pub(crate) use pattern;
+
+/// Colour codes and terminal links. XML cannot hold an escape character, so writers spell it in their own ways.
+static TERMINAL_CODE: LazyLock<Regex> = LazyLock::new(|| {
+    let codes = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|(?:#x1B|&#27;|&amp#27;|\\u001[bB]|\\e|\x{FFFD}|␛)\[[0-9;]*m";
+    Regex::new(codes).expect("a valid pattern")
+});
+
+pub fn without_colour(text: &str) -> Cow<'_, str> {
+    let may_have_codes = text.contains('\x1b') || text.contains('[') && text.contains('m');
+    if may_have_codes { TERMINAL_CODE.replace_all(text, "") } else { Cow::Borrowed(text) }
+}
+
+/// Without colour codes, carriage returns or surrounding space.
+pub fn clean(text: &str) -> String {
+    without_colour(text).trim().replace('\r', "")
+}
+
+/// Appends to text that is being gathered, keeping memory bounded however much a test prints.
+pub fn append(gathered: &mut String, more: &str) {
+    const KEPT: usize = 256 * 1024;
+    gathered.push_str(more);
+    if gathered.len() > 4 * KEPT {
+        keep_both_ends(gathered, KEPT);
+    }
+}
+
+/// The parts that are not empty, joined.
+pub fn join<'a>(parts: impl IntoIterator<Item = &'a str>, separator: &str) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
+}
+
+pub fn millis(milliseconds: f64) -> u32 {
+    (milliseconds + 0.5) as u32
+}
+
+/// Seconds, as any locale writes them, in milliseconds. What is not a number is no time at all.
+pub fn seconds(text: &str) -> u32 {
+    let localised = || {
+        // The last mark is the decimal one; any before it group thousands.
+        let (whole, fraction) = text.rsplit_once([',', '.']).unwrap_or((text, ""));
+        let whole = whole.replace([',', '.', ' ', '\'', '\u{a0}', '\u{202f}'], "");
+        format!("{whole}.{}", fraction.trim_end_matches([' ', 's'])).parse().unwrap_or(0.0)
+    };
+    if text.is_empty() { 0 } else { millis(text.parse::<f64>().unwrap_or_else(|_| localised()) * 1000.0) }
+}
+
+/// A count in a header. One that is missing or not a number claims nothing.
+pub fn count(text: &str) -> usize {
+    text.trim().parse::<u32>().unwrap_or(0) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seconds_are_read_in_any_locale() {
+        for text in ["1234.5", "1234,5", "1,234.500", "1.234,5", "1 234,5", " 1234.5 ", "1.2345e3", "1234.5s"]
+        {
+            assert_eq!(seconds(text), 1_234_500, "{text}");
+        }
+        for text in ["", "NaN", "-1", "soon"] {
+            assert_eq!(seconds(text), 0, "{text}");
+        }
+    }
+
+    #[test]
+    fn colour_codes_go_however_they_are_spelled() {
+        assert_eq!(clean("\x1b[31mred\x1b[0m #x1B[1mbold#x1B[0m items[0m]\r\n"), "red bold items[0m]");
+    }
+}
