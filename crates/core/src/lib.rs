@@ -1,9 +1,29 @@
 //! Flakeline's rules as pure functions. Nothing here does I/O, reads a clock or is async.
 
+pub mod api;
+pub mod batch;
+pub mod event;
+pub mod failure;
+pub mod gate;
+pub mod health;
 pub mod id;
+pub mod lease;
+pub mod ledger;
+pub mod names;
+pub mod origin;
+pub mod policy;
+pub mod proof;
+pub mod recent;
+pub mod roster;
+pub mod shard;
 pub mod signature;
+pub mod suite;
+pub mod test;
 pub mod time;
+pub mod transition;
+pub mod triage;
 pub mod upload;
+pub mod wire;
 
 /// A string that is cheap to clone and, when short, to create.
 pub type Text = smol_str::SmolStr;

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use crate::Text;
 use crate::id::{JobRunId, TestId, hash_parts};
+use crate::suite::without_zero_bytes;
 use crate::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,11 +26,24 @@ pub struct Upload {
     pub whole: Option<Totals>,
 }
 
-/// Executions in a whole upload. Skips and cached results are not executions.
+/// What a whole upload adds up to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
+    /// Records that were not skipped. Cached ones count, so that a job's number is steady.
     pub executed: u32,
     pub failed: u32,
+    #[serde(default)]
+    pub duration_ms: i64,
+}
+
+impl Totals {
+    pub fn of(results: &[TestResult]) -> Totals {
+        results.iter().fold(Totals::default(), |totals, result| Totals {
+            executed: totals.executed + u32::from(result.outcome() != Outcome::Skipped),
+            failed: totals.failed + u32::from(result.outcome() == Outcome::Failed),
+            duration_ms: totals.duration_ms + i64::from(result.duration_ms()),
+        })
+    }
 }
 
 /// Where and when tests ran.
@@ -94,7 +108,7 @@ impl Run {
 
     pub fn test_id(&self, result: &TestResult) -> TestId {
         let variant = self.variant_of(result.variant.as_deref());
-        TestId::of(&self.repo, &result.suite, &result.name, variant.as_deref())
+        TestId::of(&self.repo, &result.suite, &without_zero_bytes(&result.name), variant.as_deref())
     }
 }
 
@@ -123,19 +137,23 @@ pub struct TestResult {
 }
 
 impl TestResult {
-    /// Only a pass after the last failure clears it: a retry that was skipped clears nothing.
     pub fn outcome(&self) -> Outcome {
-        self.attempts.iter().fold(Outcome::Skipped, |so_far, attempt| match (so_far, attempt.outcome) {
-            (_, AttemptOutcome::Skipped) => so_far,
-            (_, AttemptOutcome::Failed) => Outcome::Failed,
-            (Outcome::Failed | Outcome::Flaky, AttemptOutcome::Passed) => Outcome::Flaky,
-            (Outcome::Skipped | Outcome::Passed, AttemptOutcome::Passed) => Outcome::Passed,
-        })
+        outcome_of(self.attempts.iter().map(|attempt| attempt.outcome))
     }
 
     pub fn duration_ms(&self) -> u32 {
         self.attempts.iter().fold(0, |total, attempt| total.saturating_add(attempt.duration_ms))
     }
+}
+
+/// Only a pass after the last failure clears it: a retry that was skipped clears nothing.
+pub fn outcome_of(attempts: impl Iterator<Item = AttemptOutcome>) -> Outcome {
+    attempts.fold(Outcome::Skipped, |so_far, attempt| match (so_far, attempt) {
+        (_, AttemptOutcome::Skipped) => so_far,
+        (_, AttemptOutcome::Failed) => Outcome::Failed,
+        (Outcome::Failed | Outcome::Flaky, AttemptOutcome::Passed) => Outcome::Flaky,
+        (Outcome::Skipped | Outcome::Passed, AttemptOutcome::Passed) => Outcome::Passed,
+    })
 }
 
 /// How an execution ended. Of records that merge, the greatest wins.
@@ -148,6 +166,8 @@ pub enum Outcome {
     Flaky,
     Failed,
 }
+
+crate::named!(Outcome { Skipped = "skipped", Passed = "passed", Flaky = "flaky", Failed = "failed" });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -181,6 +201,7 @@ impl Attempt {
 pub const MAX_MESSAGE_BYTES: usize = 4 * 1024;
 pub const MAX_TRACE_BYTES: usize = 16 * 1024;
 pub const MAX_OUTPUT_BYTES: usize = 8 * 1024;
+const MAX_ATTACHMENTS: usize = 32;
 
 /// What a failed attempt left behind. A field that is not known is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -204,6 +225,14 @@ impl Evidence {
         }
         keep_both_ends(&mut self.trace, MAX_TRACE_BYTES);
         keep_both_ends(&mut self.output, MAX_OUTPUT_BYTES);
+        self.attachments.truncate(MAX_ATTACHMENTS);
+    }
+
+    /// How many bytes of text it holds.
+    pub fn weight(&self) -> usize {
+        let texts = [&self.error_type, &self.message, &self.trace, &self.step, &self.output, &self.worker];
+        let attachments = self.attachments.iter().flat_map(|it| [&it.name, &it.path, &it.url]);
+        texts.into_iter().chain(attachments).map(|text| text.len() + 2).sum()
     }
 }
 
