@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod batch;
+pub mod browser;
 pub mod event;
 pub mod failure;
 pub mod gate;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use smallvec::SmallVec;
 
 use crate::Text;
+use crate::browser::TraceSummary;
 use crate::id::{JobRunId, TestId, hash_parts};
 use crate::suite::without_zero_bytes;
 use crate::time::Time;
@@ -215,6 +216,9 @@ pub struct Evidence {
     /// The runner's worker or process.
     pub worker: String,
     pub attachments: Vec<Attachment>,
+    /// What the browser's trace shows.
+    #[serde(default)]
+    pub browser: Option<Box<TraceSummary>>,
 }
 
 impl Evidence {
@@ -226,13 +230,15 @@ impl Evidence {
         keep_both_ends(&mut self.trace, MAX_TRACE_BYTES);
         keep_both_ends(&mut self.output, MAX_OUTPUT_BYTES);
         self.attachments.truncate(MAX_ATTACHMENTS);
+        self.browser.iter_mut().for_each(|summary| summary.shorten());
     }
 
     /// How many bytes of text it holds.
     pub fn weight(&self) -> usize {
         let texts = [&self.error_type, &self.message, &self.trace, &self.step, &self.output, &self.worker];
         let attachments = self.attachments.iter().flat_map(|it| [&it.name, &it.path, &it.url]);
-        texts.into_iter().chain(attachments).map(|text| text.len() + 2).sum()
+        let browser = self.browser.as_ref().map_or(0, |summary| summary.weight());
+        texts.into_iter().chain(attachments).map(|text| text.len() + 2).sum::<usize>() + browser
     }
 }
 
@@ -277,6 +283,8 @@ struct FlatAttempt {
     worker: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     attachments: Vec<Attachment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    browser: Option<Box<TraceSummary>>,
 }
 
 impl From<FlatAttempt> for Attempt {
@@ -292,6 +300,7 @@ impl From<FlatAttempt> for Attempt {
             output: flat.output.unwrap_or_default(),
             worker: flat.worker.unwrap_or_default(),
             attachments: flat.attachments,
+            browser: flat.browser,
         };
         Attempt::failed(flat.duration_ms, evidence)
     }
@@ -311,6 +320,7 @@ impl From<Attempt> for FlatAttempt {
             output: known(evidence.output),
             worker: known(evidence.worker),
             attachments: evidence.attachments,
+            browser: evidence.browser,
         }
     }
 }

@@ -1,0 +1,140 @@
+//! What a browser test's trace shows, in brief. It informs triage and people, and is no part of a signature.
+
+use serde::{Deserialize, Serialize};
+
+use crate::upload::keep_both_ends;
+
+/// The most items that are kept of each list, and the most bytes of each text.
+pub const MAX_ITEMS: usize = 10;
+pub const MAX_TEXT_BYTES: usize = 400;
+pub const MAX_REPLACEMENTS: usize = 3;
+
+/// A field that is not known is empty. Headers, cookies, bodies and typed values have no place here.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TraceSummary {
+    /// The path of the file that this was read from.
+    pub artifact: String,
+    /// Of the page, when the test failed.
+    pub url: String,
+    /// Oldest first, ending with the one that failed.
+    pub actions: Vec<String>,
+    /// The assertion or action that failed.
+    pub failed: String,
+    /// What it was looking for, as the test spells it.
+    pub locator: String,
+    pub element: ElementState,
+    /// For a renamed element, locators that each match it alone, the most stable first.
+    pub replacements: Vec<String>,
+    pub console_errors: Vec<String>,
+    /// Exceptions that the page did not catch.
+    pub page_errors: Vec<String>,
+    pub requests: Vec<FailedRequest>,
+}
+
+/// What became of the element that the failed locator asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ElementState {
+    /// There was no locator, or no snapshot to judge it by.
+    #[default]
+    Unknown,
+    /// The locator found it, so the failure is about its state or content.
+    Found,
+    /// It came only after the test had stopped waiting.
+    Late,
+    /// The locator matched several.
+    Ambiguous,
+    /// It is on the page under another name.
+    Renamed,
+    /// Nothing on the page is like it.
+    Gone,
+}
+
+crate::named!(ElementState {
+    Unknown = "unknown",
+    Found = "found",
+    Late = "late",
+    Ambiguous = "ambiguous",
+    Renamed = "renamed",
+    Gone = "gone",
+});
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FailedRequest {
+    pub method: String,
+    pub url: String,
+    /// Zero when no answer came.
+    pub status: u32,
+    /// Why no answer came; empty when it was still awaited.
+    pub failure: String,
+    /// Whether the page's or the test's code made it, or it loaded code. An image or a font is not.
+    pub essential: bool,
+}
+
+impl std::fmt::Display for FailedRequest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}: ", self.method, self.url)?;
+        match (self.status, self.failure.as_str()) {
+            (0, "") => f.write_str("no answer yet"),
+            (0, failure) => f.write_str(failure),
+            (status, _) => write!(f, "{status}"),
+        }
+    }
+}
+
+impl TraceSummary {
+    /// Every text, for masking and measuring.
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let lists =
+            [&mut self.actions, &mut self.replacements, &mut self.console_errors, &mut self.page_errors];
+        let requests = self.requests.iter_mut().flat_map(|it| [&mut it.method, &mut it.url, &mut it.failure]);
+        [&mut self.artifact, &mut self.url, &mut self.failed, &mut self.locator]
+            .into_iter()
+            .chain(lists.into_iter().flatten())
+            .chain(requests)
+    }
+
+    /// Cuts each list and text to its limit.
+    pub fn shorten(&mut self) {
+        for list in [&mut self.actions, &mut self.console_errors, &mut self.page_errors] {
+            list.drain(..list.len().saturating_sub(MAX_ITEMS));
+        }
+        self.requests.truncate(MAX_ITEMS);
+        self.replacements.truncate(MAX_REPLACEMENTS);
+        self.texts_mut().for_each(|text| keep_both_ends(text, MAX_TEXT_BYTES));
+    }
+
+    /// How many bytes of text it holds.
+    pub fn weight(&self) -> usize {
+        self.clone().texts_mut().map(|text| text.len() + 8).sum()
+    }
+
+    /// What to show of it, as headings with their lines. Empty sections are left out.
+    pub fn sections(&self) -> Vec<(&'static str, Vec<String>)> {
+        let one = |text: &str| Vec::from_iter((!text.is_empty()).then(|| text.to_owned()));
+        let element = match self.element {
+            ElementState::Unknown => "",
+            ElementState::Found => "found",
+            ElementState::Late => "appeared after the test had stopped waiting",
+            ElementState::Ambiguous => "several match",
+            ElementState::Renamed => "on the page under another name",
+            ElementState::Gone => "gone from the page: likely product bug",
+        };
+        let mut sections = vec![
+            ("Failed", one(&self.failed)),
+            ("Locator", one(&self.locator)),
+            ("Element", one(element)),
+            ("Replacements", self.replacements.clone()),
+            ("URL", one(&self.url)),
+            ("Last actions", self.actions.clone()),
+            ("Failed requests", self.requests.iter().map(FailedRequest::to_string).collect()),
+            ("Page errors", self.page_errors.clone()),
+            ("Console errors", self.console_errors.clone()),
+            ("Artifact", one(&self.artifact)),
+        ];
+        sections.retain(|(_, lines)| !lines.is_empty());
+        sections
+    }
+}
