@@ -80,6 +80,8 @@ pub struct Circumstances {
     pub failed_in_a_row: u32,
     /// Another run of the job, in which the test passed on the same commit.
     pub passed_on_commit: Option<Origin>,
+    /// The test's other variants that passed in the same upload.
+    pub passed_variants: Vec<crate::Text>,
 }
 
 /// On the triage topic: one failure or one transition, judged.

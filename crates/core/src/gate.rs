@@ -374,8 +374,7 @@ impl Judge<'_> {
     }
 
     fn check_plausible(&self, assessment: &Assessment, in_a_row: u32) -> Result<(), String> {
-        let is_plausible =
-            |attempts| chance_of_repeats(assessment, attempts) >= self.policy.rules.repeat_chance;
+        let is_plausible = |attempts| assessment.explains(attempts, &self.policy.rules);
         match &assessment.streak {
             Some(streak) if assessment.health == Health::Broken || !is_plausible(streak.attempts) => {
                 Err(format!(
@@ -415,16 +414,6 @@ impl Judge<'_> {
         }
         doubts
     }
-}
-
-/// The chance that a flake, once it has failed, goes on to fail this many attempts in all. With few retries on
-/// record, a retry is taken to fail as often as a first try.
-pub fn chance_of_repeats(assessment: &Assessment, attempts: u32) -> f64 {
-    const PRIOR_RETRIES: f64 = 2.0;
-    let first_try = assessment.failure_rate.max(0.02);
-    let on_retry = (f64::from(assessment.failed_retries) + PRIOR_RETRIES * first_try)
-        / (f64::from(assessment.retries) + PRIOR_RETRIES);
-    on_retry.max(first_try).powf(f64::from(attempts.saturating_sub(1)))
 }
 
 /// How many tests a job steadily runs. Only green runs are sure to be whole, so they are preferred.

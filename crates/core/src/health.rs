@@ -50,6 +50,18 @@ pub struct Assessment {
     pub last_failed_at: Option<Time>,
 }
 
+impl Assessment {
+    /// Whether its flakiness explains so many failed attempts in a row. With few retries on record, a retry is
+    /// taken to fail as often as a first try.
+    pub fn explains(&self, attempts: u32, rules: &Rules) -> bool {
+        const PRIOR_RETRIES: f64 = 2.0;
+        let first_try = self.failure_rate.max(0.02);
+        let on_retry = (f64::from(self.failed_retries) + PRIOR_RETRIES * first_try)
+            / (f64::from(self.retries) + PRIOR_RETRIES);
+        on_retry.max(first_try).powf(f64::from(attempts.saturating_sub(1))) >= rules.repeat_chance
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Streak {
     /// Whether it is too long for the test's flake rate to explain.

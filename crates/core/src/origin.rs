@@ -72,6 +72,11 @@ impl Origin {
             }
     }
 
+    /// Whether this is the job run `run` itself, or another of its change.
+    pub fn is_own(&self, run: &Origin) -> bool {
+        self.job_run == run.job_run || self.same_change(run)
+    }
+
     /// Event order. Ties fall to the run's number, so that arrival never decides.
     pub fn order(&self) -> impl Ord + '_ {
         (self.at, self.run.len(), &self.run, self.attempt, self.job_run)

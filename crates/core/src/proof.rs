@@ -66,8 +66,7 @@ pub fn is_proof<'a>(witnesses: impl IntoIterator<Item = (Sign, &'a Origin)>, rul
 impl SignatureRecord {
     /// No change can supply the proof that excuses it, and no trunk run either.
     pub fn is_proven_without(&self, run: &Origin, rules: &Rules) -> bool {
-        let is_own = |origin: &Origin| origin.job_run == run.job_run || origin.same_change(run);
-        let others = self.witnesses.iter().filter(|witness| !is_own(&witness.origin));
+        let others = self.witnesses.iter().filter(|witness| !witness.origin.is_own(run));
         is_proof(others.map(|witness| (witness.sign, &witness.origin)), rules)
     }
 }

@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
+use crate::Text;
 use crate::batch::Batch;
 use crate::event::{Circumstances, Finding};
 use crate::failure::Failure;
@@ -13,6 +14,7 @@ use crate::ledger::{JobHistory, Ledger, Mark, Posting};
 use crate::origin::{Origin, Place};
 use crate::policy::Policy;
 use crate::roster::{Catalogue, Listed, Roster};
+use crate::suite::{Code, Suite};
 use crate::test::{TestInfo, TestState};
 use crate::time::{DAY, Time};
 use crate::transition::Journal;
@@ -129,7 +131,11 @@ impl Shard {
         let affected = self.affected(&posting);
         let findings = affected.into_iter().filter_map(|test| {
             let failures = failures.remove(&test).unwrap_or_default();
-            self.reassess(test, failures, &posting.origin, moment, policy, &mut terms)
+            let mut finding = self.reassess(test, failures, &posting.origin, moment, policy, &mut terms)?;
+            if let Some(failure) = finding.failures.first() {
+                finding.circumstances.passed_variants = passed_variants(batch, &failure.test);
+            }
+            Some(finding)
         });
         Some(Recorded { findings: findings.collect(), posting, listed })
     }
@@ -207,6 +213,7 @@ impl Shard {
             Circumstances {
                 failed_in_a_row: self.ledger.failed_in_a_row(test, origin),
                 passed_on_commit: passed_on_commit(&history, origin),
+                ..Circumstances::default()
             }
         };
         let is_news = !failures.is_empty() || !transitions.is_empty();
@@ -259,4 +266,21 @@ fn passed_on_commit(history: &[JobHistory<'_>], origin: &Origin) -> Option<Origi
         let own = executions.find(|execution| execution.origin.job_run == origin.job_run)?;
         Passes::of(job).beside(own).find(|pass| pass.job_run != origin.job_run).cloned()
     })
+}
+
+fn passed_variants(batch: &Batch, test: &TestInfo) -> Vec<Text> {
+    if test.variant.is_none() {
+        return Vec::new();
+    }
+    let passed =
+        |suite: &Suite| suite.cases().any(|case| case.code == Code::PASSED && case.name == test.name);
+    let siblings = batch.suites.iter().filter(|suite| suite.suite == test.suite);
+    let mut variants: Vec<_> = siblings
+        .filter_map(|suite| Some((suite, batch.run.variant_of(suite.variant.as_deref())?)))
+        .filter(|(suite, variant)| Some(variant) != test.variant.as_ref() && passed(suite))
+        .map(|(_, variant)| variant)
+        .collect();
+    variants.sort_unstable();
+    variants.dedup();
+    variants
 }

@@ -1,16 +1,37 @@
 //! Whose fault a failure probably is. A label informs people, and never excuses anything.
+//!
+//! Each module below reads one kind of evidence and gives weighted signals, which [`classify`] adds up.
+
+mod action;
+mod change;
+mod concentration;
+mod environment;
+mod flakiness;
+mod record;
+mod state;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::concentration::concentrations;
+pub use self::state::classify_state;
 use crate::Text;
 use crate::event::{Circumstances, Source};
 use crate::failure::Failure;
-use crate::health::Health;
-use crate::id::{EventId, SignatureId};
+use crate::health::Streak;
+use crate::id::{EventId, SignatureId, TestId};
 use crate::origin::Origin;
-use crate::policy::Policy;
+use crate::policy::{Policy, Rules};
+use crate::signature::{Signature, Symptom};
 use crate::test::{TestInfo, TestState};
 use crate::time::Time;
+use crate::upload::{Evidence, Outcome};
+
+/// A label with less weight than this is a guess, and the verdict is `unknown`.
+const THIN: u32 = 20;
+const CAP: u8 = 95;
+const CAP_WITHOUT_HISTORY: u8 = 55;
+/// Without a trace, a stack or a screenshot.
+const CAP_WITHOUT_TRACE: u8 = 60;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,8 +94,25 @@ pub struct Surroundings {
     pub incidents: Vec<Incident>,
     /// For the signatures in question, a test in which each is proven flaky.
     pub proven: foldhash::HashMap<SignatureId, TestInfo>,
-    /// For the causes in question, job runs that failed with each within [`AT_ONCE`] before.
+    /// For the signatures and causes in question, job runs that failed with each within [`AT_ONCE`] before.
     pub sightings: foldhash::HashMap<SignatureId, Vec<Origin>>,
+    /// For the tests in question, how long each took at its newest plain pass on trunk.
+    pub usual_ms: foldhash::HashMap<TestId, u32>,
+}
+
+impl Surroundings {
+    /// The signatures and the causes to look up for these failures.
+    pub fn wanted<'a>(
+        failures: impl IntoIterator<Item = &'a Failure>,
+    ) -> (Vec<SignatureId>, Vec<SignatureId>) {
+        let signatures = failures.into_iter().flat_map(Failure::signatures);
+        let (mut ids, mut causes): (Vec<_>, Vec<_>) = signatures.map(|it| (it.id, it.cause)).unzip();
+        for list in [&mut ids, &mut causes] {
+            list.sort_unstable();
+            list.dedup();
+        }
+        (ids, causes)
+    }
 }
 
 /// Everything known about one failure.
@@ -88,30 +126,143 @@ pub struct Case<'a> {
     pub surroundings: &'a Surroundings,
 }
 
-pub fn classify(case: Case<'_>, policy: &Policy) -> Triage {
-    let signatures = case.failure.signatures();
-    let records = signatures.iter().filter_map(|signature| case.state?.record_of(signature.id));
-    let proven: Vec<_> = records.filter(|record| record.proven).collect();
-    let broken = case.state.is_some_and(|state| state.assessment.health == Health::Broken);
-    let label = if broken {
-        Label::LikelyProductBug
-    } else if proven.len() == signatures.len() {
-        Label::KnownFlakyTest
-    } else {
-        Label::Unknown
-    };
-    let witnesses = proven.iter().flat_map(|record| &record.witnesses);
-    Triage {
-        label,
-        confidence: if label == Label::Unknown { 0 } else { 55 },
-        action_confidence: 0,
-        evidence: witnesses.map(|it| Cited { text: it.describe(), source: it.origin.cite() }).collect(),
-        owner: policy.quarantine.owner_of(&case.failure.test),
-        next_action: String::new(),
+/// A case, with what several signals derive from it.
+struct Facts<'a> {
+    case: Case<'a>,
+    rules: &'a Rules,
+    origin: &'a Origin,
+    /// The last attempt's first.
+    signatures: Vec<Signature>,
+    evidence: Option<&'a Evidence>,
+    symptom: Option<Symptom>,
+    /// One of many failures alike.
+    outage: bool,
+    touched: change::Touched<'a>,
+    /// The streak on trunk with this error, if it began on another commit.
+    inherited: Option<&'a Streak>,
+}
+
+impl<'a> Facts<'a> {
+    fn of(case: Case<'a>, rules: &'a Rules) -> Self {
+        let (origin, evidence) = (&case.source.origin, case.failure.evidence());
+        let signatures = case.failure.signatures();
+        let inherited = case.state.and_then(|state| state.assessment.streak.as_ref()).filter(|streak| {
+            streak.first_bad.commit != origin.commit
+                && streak.first_bad.at <= origin.at
+                && streak.signatures.contains(&signatures[0].id)
+        });
+        Facts {
+            symptom: evidence.and_then(Symptom::of),
+            outage: case.failure.is_outage(case.source.totals, rules),
+            // A change is not to blame for what was failing before it.
+            touched: if inherited.is_some() { change::Touched::default() } else { change::touched(case) },
+            case,
+            rules,
+            origin,
+            signatures,
+            evidence,
+            inherited,
+        }
+    }
+
+    /// Whether this very commit has also passed.
+    fn passed_too(&self) -> bool {
+        self.case.failure.outcome == Outcome::Flaky || self.case.circumstances.passed_on_commit.is_some()
+    }
+
+    fn has_history(&self) -> bool {
+        self.case.state.is_some_and(|state| {
+            let mut witnesses = state.signatures.iter().flat_map(|record| &record.witnesses);
+            state.assessment.trunk_executions >= self.rules.new_below
+                || witnesses.any(|witness| witness.origin.job_run != self.origin.job_run)
+        })
+    }
+
+    fn has_trace(&self) -> bool {
+        self.evidence.is_some_and(|it| !it.attachments.is_empty() || crate::signature::has_stack(it))
+    }
+
+    /// A signal that this run itself shows.
+    fn signal(&self, label: Label, weight: u32, text: impl Into<String>) -> Signal {
+        Signal::new(label, weight, text, self.origin.cite())
     }
 }
 
-/// Judges a test as a whole, for a transition: the label, evidence and next action that its state calls for.
-pub fn classify_state(state: &TestState, _kind: crate::transition::Kind, policy: &Policy) -> Triage {
-    Triage { owner: policy.quarantine.owner_of(&state.test), ..Triage::default() }
+/// One piece of evidence. With no weight it only informs.
+struct Signal {
+    label: Label,
+    weight: u32,
+    cited: Cited,
+}
+
+impl Signal {
+    fn new(label: Label, weight: u32, text: impl Into<String>, source: impl Into<String>) -> Signal {
+        Signal { label, weight, cited: Cited { text: text.into(), source: source.into() } }
+    }
+}
+
+const READERS: &[fn(&Facts<'_>) -> Vec<Signal>] =
+    &[flakiness::signals, environment::signals, change::signals, record::signals];
+
+pub fn classify(case: Case<'_>, policy: &Policy) -> Triage {
+    let facts = Facts::of(case, &policy.rules);
+    let mut signals: Vec<_> = READERS.iter().flat_map(|read| read(&facts)).collect();
+    let (label, confidence) = weigh(&signals);
+    signals.sort_by_key(|signal| (signal.label != label, std::cmp::Reverse(signal.weight)));
+    let mut evidence: Vec<_> = signals.into_iter().map(|signal| signal.cited).collect();
+    evidence.push(error_of(&facts));
+
+    let cap = match (facts.has_history(), facts.has_trace()) {
+        (false, _) => CAP_WITHOUT_HISTORY,
+        (true, false) => CAP_WITHOUT_TRACE,
+        (true, true) => CAP,
+    };
+    let confidence = confidence.min(cap);
+    let action = action::next(label, &facts);
+    Triage {
+        label,
+        confidence,
+        action_confidence: action.confidence(confidence),
+        evidence,
+        owner: action::owner(label, &facts, policy),
+        next_action: action.text,
+    }
+}
+
+/// The label that the signals support, and how surely.
+fn weigh(signals: &[Signal]) -> (Label, u8) {
+    use Label::*;
+    let weight = |label| signals.iter().filter(|it| it.label == label).map(|it| it.weight).sum::<u32>();
+    let heavier = |a, b| if weight(b) > weight(a) { b } else { a };
+    // Flakiness and the environment are not rivals: both say that the change is not at fault.
+    let blames = heavier(LikelyProductBug, LikelyTestBug);
+    let clears = heavier(LikelyEnvironmentIssue, KnownFlakyTest);
+    let leader = heavier(blames, clears);
+    let rival = match leader {
+        LikelyProductBug => weight(clears).max(weight(LikelyTestBug)),
+        LikelyTestBug => weight(clears).max(weight(LikelyProductBug)),
+        _ => weight(blames),
+    };
+    let lead = weight(leader);
+    if lead < THIN {
+        (Unknown, (THIN + lead) as u8)
+    } else if leader != LikelyProductBug && rival * 3 >= lead * 2 {
+        (LikelyProductBug, 40)
+    } else {
+        (leader, (40 + lead - rival).min(CAP.into()) as u8)
+    }
+}
+
+fn error_of(facts: &Facts<'_>) -> Cited {
+    let summary = facts.evidence.map(crate::signature::summary).filter(|summary| !summary.is_empty());
+    Cited {
+        text: summary.map_or("the report gives no error".to_owned(), |it| format!("the error is: {it}")),
+        source: facts.origin.cite(),
+    }
+}
+
+/// `1 run`, `3 runs`.
+fn count(number: impl Into<u64>, noun: &str) -> String {
+    let number = number.into();
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -106,6 +106,11 @@ pub fn own_files(evidence: &Evidence, suite: &str) -> Vec<Text> {
     files
 }
 
+/// Whether the report says where in the code it failed.
+pub fn has_stack(evidence: &Evidence) -> bool {
+    Reading::of(&Plain::of(evidence), &evidence.error_type).first_frame().is_some()
+}
+
 /// The error on one line, for people. Empty when the report says nothing.
 pub fn summary(evidence: &Evidence) -> String {
     let plain = Plain::of(evidence);

@@ -72,6 +72,11 @@ impl Symptom {
         Symptom::in_text(text.as_bytes())
     }
 
+    /// Whether broken code often shows this way too: a server that fails to start refuses connections.
+    pub fn code_can_cause(self) -> bool {
+        self.phrase.contains("connection") || self.phrase == "browser crashed"
+    }
+
     /// `masked` keeps a number from 502 to 504 only where it is a status or a compared value.
     pub(super) fn in_text(masked: &[u8]) -> Option<Symptom> {
         let text = masked.to_ascii_lowercase();
