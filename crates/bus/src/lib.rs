@@ -1,1 +1,12 @@
 //! Flakeline's log, on Kafka or SQLite, and the consume loop that every worker shares.
+
+mod consume;
+mod embedded;
+mod log;
+mod metrics;
+mod worker;
+
+pub use consume::consume;
+pub use embedded::EmbeddedLog;
+pub use log::{Log, Message, PARTITIONS, Polled, PublishError, Record, Subscription, Topic};
+pub use worker::{Delivery, Pulse, Unusable, Worker};
