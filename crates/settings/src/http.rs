@@ -1,3 +1,4 @@
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
@@ -34,10 +35,25 @@ impl Http {
     }
 }
 
+/// An address that is itself a credential.
+pub(crate) fn check_secret_url(key: &str, secret: &SecretString) -> Result<(), Error> {
+    parse_url(key, secret.expose_secret()).map(drop)
+}
+
+/// A secret that is sent in a header.
+pub(crate) fn check_token(key: &str, token: Option<&SecretString>) -> Result<(), Error> {
+    let fits = |token: &str| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+    require(token.is_none_or(|it| fits(it.expose_secret())), key, "expected ASCII text without spaces")
+}
+
+fn parse_url(key: &str, text: &str) -> Result<Url, Error> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| Error::at(key, "expected a URL that starts with http:// or https://"))
+}
+
 /// An address that is safe to print: it carries no credentials.
 pub(crate) fn check_url(key: &str, text: &str) -> Result<(), Error> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| Error::at(key, "expected a URL that starts with http:// or https://"))?;
+    let url = parse_url(key, text)?;
     let bare = url.username().is_empty() && url.password().is_none() && url.query().is_none();
     require(bare, key, "expected a URL without a user, password or query")
 }

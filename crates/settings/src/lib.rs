@@ -5,14 +5,18 @@
 
 mod auth;
 mod clickhouse;
+mod github;
 mod http;
 mod kafka;
 mod layers;
 mod log;
+mod slack;
 #[cfg(test)]
 mod tests;
 mod typed;
+mod webhooks;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -22,9 +26,12 @@ use serde::Deserialize;
 
 pub use crate::auth::Auth;
 pub use crate::clickhouse::ClickHouse;
+pub use crate::github::{GitHub, GroupPattern};
 pub use crate::http::Http;
 pub use crate::kafka::{Kafka, Mechanism, Sasl, Tls};
 pub use crate::log::{Log, LogFormat};
+pub use crate::slack::{Route, Slack, Weekly};
+pub use crate::webhooks::Webhook;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -36,6 +43,10 @@ pub struct Settings {
     pub log: Log,
     pub kafka: Kafka,
     pub clickhouse: ClickHouse,
+    pub slack: Slack,
+    pub github: GitHub,
+    /// By name.
+    pub webhooks: BTreeMap<String, Webhook>,
 
     /// What the four sections below add up to.
     #[serde(skip)]
@@ -55,6 +66,9 @@ impl Default for Settings {
             log: Log::default(),
             kafka: Kafka::default(),
             clickhouse: ClickHouse::default(),
+            slack: Slack::default(),
+            github: GitHub::default(),
+            webhooks: BTreeMap::new(),
             policies: Policies::default(),
             trunk: Trunk::default(),
             rules: Rules::default(),
@@ -137,6 +151,9 @@ impl Settings {
         self.auth.check()?;
         self.kafka.check()?;
         self.clickhouse.check()?;
+        self.slack.check()?;
+        self.github.check()?;
+        self.webhooks.iter().try_for_each(|(name, webhook)| webhook.check(name))?;
         Ok(())
     }
 }

@@ -1,0 +1,12 @@
+//! Stand-ins for outside services, which enforce the limits and errors that those document.
+
+mod blocks;
+pub mod github;
+mod server;
+pub mod slack;
+pub mod webhook;
+
+pub use self::github::GitHub;
+pub use self::server::Fake;
+pub use self::slack::Slack;
+pub use self::webhook::Webhook;
