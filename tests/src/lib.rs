@@ -1,1 +1,3 @@
 //! End-to-end and fault tests against real processes.
+
+pub mod fakes;

@@ -62,7 +62,11 @@ impl GitHub {
         require(self.token.is_none() || self.app_id.is_none(), "github", "set token or app_id, not both")?;
         let is_whole = self.app_id.is_some() == self.private_key.is_some();
         require(is_whole, "github", "an App needs both app_id and private_key")?;
-        require((0.0..=1.0).contains(&self.noise_floor), "github.noise_floor", "expected a share from 0 to 1")?;
+        require(
+            (0.0..=1.0).contains(&self.noise_floor),
+            "github.noise_floor",
+            "expected a share from 0 to 1",
+        )?;
         require(self.noise_days > 0, "github.noise_days", "expected at least 1")?;
         require(
             self.remediation_workflow.as_ref().is_none_or(|name| !name.is_empty() && !name.contains('/')),

@@ -74,7 +74,11 @@ impl Slack {
         check_token("slack.signing_secret", self.signing_secret.as_ref())?;
         self.check_place("slack", self.channel.as_ref(), self.webhook_url.as_ref(), &self.approvers)?;
         let has_place = self.channel.is_some() || self.webhook_url.is_some() || !self.routes.is_empty();
-        require(has_place || self.bot_token.is_none(), "slack.channel", "the bot needs a channel to post to")?;
+        require(
+            has_place || self.bot_token.is_none(),
+            "slack.channel",
+            "the bot needs a channel to post to",
+        )?;
         for (index, route) in self.routes.iter().enumerate() {
             let key = format!("slack.routes[{index}]");
             let (channel, webhook_url) = (route.channel.as_ref(), route.webhook_url.as_ref());
@@ -121,7 +125,8 @@ impl TryFrom<String> for Weekly {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+        const DAYS: [&str; 7] =
+            ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
         let text = text.trim().to_lowercase();
         let moment = || {
             let (day, time) = text.split_once(' ')?;
@@ -131,7 +136,9 @@ impl TryFrom<String> for Weekly {
             (hour < 24 && minute < 60).then(|| DAY * day as u32 + HOUR * hour + MINUTE * minute)
         };
         match moment() {
-            None if text != "off" => Err("expected a day and a time in UTC, such as \"mon 09:00\", or \"off\""),
+            None if text != "off" => {
+                Err("expected a day and a time in UTC, such as \"mon 09:00\", or \"off\"")
+            }
             moment => Ok(Weekly(moment)),
         }
     }

@@ -78,7 +78,9 @@ fn check_element(element: &Value) -> Checked {
         plain(&confirm["deny"], 30, "a dialog's button")?;
     }
     match text(&element["type"]) {
-        "button" => plain(&element["text"], 75, "a button").and_then(|()| fits(&element["value"], 2000, "a value")),
+        "button" => {
+            plain(&element["text"], 75, "a button").and_then(|()| fits(&element["value"], 2000, "a value"))
+        }
         "overflow" => {
             let options = list(&element["options"]);
             require((1..=5).contains(&options.len()), "an overflow menu has 1 to 5 options")?;

@@ -81,7 +81,11 @@ pub enum Fault {
 impl GitHub {
     pub fn start(repo: &str) -> GitHub {
         let api_url = |url| format!("{url}/api/v3");
-        Fake::serve(|url| Repository { name: repo.to_owned(), api_url: api_url(url.to_owned()), ..Repository::default() })
+        Fake::serve(|url| Repository {
+            name: repo.to_owned(),
+            api_url: api_url(url.to_owned()),
+            ..Repository::default()
+        })
     }
 
     pub fn api_url(&self) -> String {
@@ -122,7 +126,9 @@ impl Service for Repository {
                 self.barred = Some((fault, until));
                 limited(fault, until)
             }
-            Some(Fault::Unanswered) | None => self.route(request).unwrap_or_else(|| problem(404, "Not Found")),
+            Some(Fault::Unanswered) | None => {
+                self.route(request).unwrap_or_else(|| problem(404, "Not Found"))
+            }
         });
         if response.status().as_u16() >= 400 {
             self.errors.push((response.status().as_u16(), request.path.clone()));
@@ -155,7 +161,8 @@ impl Repository {
         if !is_known || self.token_revoked {
             return Some(problem(401, "Bad credentials"));
         }
-        if let Some((fault, until)) = self.barred.filter(|&(_, until)| is_write && SystemTime::now() < until) {
+        if let Some((fault, until)) = self.barred.filter(|&(_, until)| is_write && SystemTime::now() < until)
+        {
             self.impatient += 1;
             return Some(limited(fault, until));
         }
@@ -189,7 +196,8 @@ impl Repository {
             ("GET", ["installation"]) => json(200, json!({"id": 1})),
             ("GET", ["issues"]) => self.page(self.list_issues(request), request),
             ("POST", ["issues"]) => {
-                let labels = serde_json::from_value(body["labels"].clone()).ok().filter(|_| !self.drops_labels);
+                let labels =
+                    serde_json::from_value(body["labels"].clone()).ok().filter(|_| !self.drops_labels);
                 self.issues.push(Issue { labels: labels.unwrap_or_default(), ..Issue::default() });
                 json(201, self.edit_issue(self.issues.len() - 1, &body)?)
             }
@@ -213,7 +221,8 @@ impl Repository {
             ("GET", ["compare", range]) => json(200, self.compare(range)?),
             ("GET", ["commits"]) => {
                 let path = request.param("path");
-                let touching = self.commits.iter().rev().filter(|(_, files)| files.iter().any(|it| it == path));
+                let touching =
+                    self.commits.iter().rev().filter(|(_, files)| files.iter().any(|it| it == path));
                 self.page(touching.map(|(sha, _)| commit(sha)).collect(), request)
             }
             ("GET", ["tags"]) => {
@@ -253,7 +262,9 @@ impl Repository {
 
     fn list_issues(&self, request: &Request) -> Vec<Value> {
         let since: Time = request.param("since").parse().unwrap_or_default();
-        let is_wanted = |issue: &Issue| issue.updated_at >= since && (issue.closed.is_none() || request.param("state") == "all");
+        let is_wanted = |issue: &Issue| {
+            issue.updated_at >= since && (issue.closed.is_none() || request.param("state") == "all")
+        };
         let wanted = self.issues.iter().enumerate().filter(|(_, issue)| is_wanted(issue));
         let mut issues: Vec<_> = wanted.filter_map(|(place, _)| self.issue(place)).collect();
         if request.param("direction") != "asc" {
@@ -322,10 +333,13 @@ fn link(url: &str, request: &Request, page: Option<usize>) -> String {
 /// Whether this is the App's JSON Web Token, good now and for no more than ten minutes.
 fn is_app(token: &str, key: &PKey<Private>) -> Option<bool> {
     let (signed, signature) = token.rsplit_once('.')?;
-    let decode = |part: &str| serde_json::from_slice::<Value>(&BASE64_URL_SAFE_NO_PAD.decode(part).ok()?).ok();
-    let (header, claims) = signed.split_once('.').and_then(|(header, claims)| decode(header).zip(decode(claims)))?;
+    let decode =
+        |part: &str| serde_json::from_slice::<Value>(&BASE64_URL_SAFE_NO_PAD.decode(part).ok()?).ok();
+    let (header, claims) =
+        signed.split_once('.').and_then(|(header, claims)| decode(header).zip(decode(claims)))?;
     let mut verifier = openssl::sign::Verifier::new(MessageDigest::sha256(), key).ok()?;
-    let is_signed = verifier.verify_oneshot(&BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?, signed.as_bytes()).ok()?;
+    let is_signed =
+        verifier.verify_oneshot(&BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?, signed.as_bytes()).ok()?;
     let (now, issued, expires) = (now().0 / 1000, claims["iat"].as_i64()?, claims["exp"].as_i64()?);
     let is_current = issued <= now && (now..=now + 600).contains(&expires);
     Some(is_signed && is_current && header["alg"] == "RS256" && claims["iss"] == APP_ID)

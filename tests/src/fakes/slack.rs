@@ -113,19 +113,22 @@ impl Slack {
     /// Waits for the first message that says all of these, in any case.
     pub async fn hears(&self, words: &[&str]) -> Message {
         let says_all = |message: &&Message| words.iter().all(|words| message.says(words));
-        self.until(&format!("a message with {words:?}"), |it| it.messages.iter().find(says_all).cloned()).await
+        self.until(&format!("a message with {words:?}"), |it| it.messages.iter().find(says_all).cloned())
+            .await
     }
 
     /// What Slack sends when `user` picks the button or menu option with this label, having typed `typed`.
     pub fn press(&self, message: &Message, label: &str, user: &str, typed: Option<&str>) -> Value {
         let objects = blocks::objects(&message.body["blocks"]);
         let is_it = |it: &&Value| it["text"]["text"] == label;
-        let action = objects.iter().find_map(|element| match text(&element["type"]) {
+        let action = objects.iter().find_map(|element| {
+            match text(&element["type"]) {
             "button" if is_it(element) => Some((*element).clone()),
             "overflow" => element["options"].as_array()?.iter().find(is_it).map(|option| {
                 json!({"type": "overflow", "action_id": element["action_id"], "selected_option": option})
             }),
             _ => None,
+        }
         });
         let mut values = json!({});
         for input in objects.iter().filter(|block| block["type"] == "input") {
@@ -173,7 +176,10 @@ impl Slack {
     }
 }
 
-async fn serve_socket(stream: tokio::net::TcpStream, state: Arc<watch::Sender<Workspace>>) -> anyhow::Result<()> {
+async fn serve_socket(
+    stream: tokio::net::TcpStream,
+    state: Arc<watch::Sender<Workspace>>,
+) -> anyhow::Result<()> {
     let mut socket = tokio_tungstenite::accept_async(stream).await?;
     socket.send(Frame::text(json!({"type": "hello"}).to_string())).await?;
     let (sender, mut envelopes) = mpsc::unbounded_channel::<Value>();
@@ -264,9 +270,15 @@ impl Workspace {
             "conversations.history" => {
                 let channel = self.channel(request.param("channel"), false)?;
                 let oldest: f64 = request.param("oldest").parse().unwrap_or_default();
-                let is_wanted = |it: &&Message| it.channel == channel && it.ts.parse().is_ok_and(|ts: f64| ts > oldest);
-                let entry = |it: &Message| json!({"ts": it.ts, "text": it.body["text"], "blocks": it.body["blocks"]});
-                Ok(page("messages", self.messages.iter().rev().filter(is_wanted).map(entry).collect(), request))
+                let is_wanted =
+                    |it: &&Message| it.channel == channel && it.ts.parse().is_ok_and(|ts: f64| ts > oldest);
+                let entry =
+                    |it: &Message| json!({"ts": it.ts, "text": it.body["text"], "blocks": it.body["blocks"]});
+                Ok(page(
+                    "messages",
+                    self.messages.iter().rev().filter(is_wanted).map(entry).collect(),
+                    request,
+                ))
             }
             _ => error("unknown_method"),
         }
@@ -274,7 +286,8 @@ impl Workspace {
 
     /// Only `chat.postMessage` takes a name in place of an id.
     fn channel(&self, given: &str, by_name: bool) -> Result<String, Failure> {
-        let is_it = |name: &&String| id_of(name) == given || by_name && *name == given.trim_start_matches('#');
+        let is_it =
+            |name: &&String| id_of(name) == given || by_name && *name == given.trim_start_matches('#');
         self.channels.iter().find(is_it).cloned().map_or_else(|| error("channel_not_found"), Ok)
     }
 
@@ -312,7 +325,8 @@ impl Workspace {
     fn update(&mut self, body: Value) -> Result<Value, Failure> {
         let channel = self.channel(text(&body["channel"]), false)?;
         check(&body, 4000)?;
-        let Some(message) = self.messages.iter_mut().find(|it| it.channel == channel && body["ts"] == it.ts) else {
+        let Some(message) = self.messages.iter_mut().find(|it| it.channel == channel && body["ts"] == it.ts)
+        else {
             return error("message_not_found");
         };
         (message.body, message.edits) = (body, message.edits + 1);
