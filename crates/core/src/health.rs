@@ -230,6 +230,15 @@ impl<'a> Passes<'a> {
     }
 }
 
+/// Another run of the job in which the test passed on this failure's commit.
+pub fn passed_on_commit(history: &[JobHistory<'_>], origin: &Origin) -> Option<Origin> {
+    history.iter().find_map(|job| {
+        let mut executions = job.trunk.iter().flatten().rev().chain(&job.changes);
+        let own = executions.find(|execution| execution.origin.job_run == origin.job_run)?;
+        Passes::of(job).beside(own).find(|pass| pass.job_run != origin.job_run).cloned()
+    })
+}
+
 /// Adds the failures of one trunk lane to `falls`, and returns its open streak.
 fn judge_lane<'a>(
     job: usize,

@@ -1,6 +1,7 @@
 //! Flakeline's rules as pure functions. Nothing here does I/O, reads a clock or is async.
 
 pub mod api;
+pub mod backtest;
 pub mod batch;
 pub mod browser;
 pub mod event;

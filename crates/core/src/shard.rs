@@ -6,7 +6,7 @@ use crate::Text;
 use crate::batch::Batch;
 use crate::event::{Circumstances, Finding};
 use crate::failure::Failure;
-use crate::health::{self, Passes};
+use crate::health::{self, passed_on_commit};
 use crate::id::TestId;
 use crate::lease::automatic::{self, Budget, Terms};
 use crate::lease::command::{self, Command};
@@ -258,14 +258,6 @@ fn intersection<'a>(
     } else {
         roster.tests.iter().copied().filter(in_set).collect()
     }
-}
-
-fn passed_on_commit(history: &[JobHistory<'_>], origin: &Origin) -> Option<Origin> {
-    history.iter().find_map(|job| {
-        let mut executions = job.trunk.iter().flatten().rev().chain(&job.changes);
-        let own = executions.find(|execution| execution.origin.job_run == origin.job_run)?;
-        Passes::of(job).beside(own).find(|pass| pass.job_run != origin.job_run).cloned()
-    })
 }
 
 fn passed_variants(batch: &Batch, test: &TestInfo) -> Vec<Text> {
