@@ -12,7 +12,9 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Delivery, Log, Message, Polled, Pulse, Record, Subscription, Topic, Unusable, Worker, metrics};
+use crate::{
+    Delivery, Log, Message, PARTITIONS, Polled, Pulse, Record, Subscription, Topic, Unusable, Worker, metrics,
+};
 
 const TICK: Duration = Duration::from_millis(200);
 /// After a lull, so many batches may ignore the worker's gap.
@@ -124,12 +126,12 @@ impl<W: Worker> Consumer<'_, W> {
             Some(Polled::Assigned(partitions)) => {
                 tracing::debug!(group = self.group, ?partitions, "assigned");
                 self.held.extend(&partitions);
-                self.worker.assigned(&partitions);
+                self.worker.assigned(&in_use(&partitions));
             }
             Some(Polled::Revoked(partitions)) => {
                 tracing::debug!(group = self.group, ?partitions, "revoked");
                 self.held.retain(|partition| !partitions.contains(partition));
-                self.worker.revoked(&partitions);
+                self.worker.revoked(&in_use(&partitions));
             }
         }
         metrics::PARTITIONS_HELD.with_label_values(&[&self.group]).set(self.held.len() as i64);
@@ -174,7 +176,7 @@ impl<W: Worker> Consumer<'_, W> {
 
     /// The worker's memory may be half changed, so it is made to forget. Returns how many to try next.
     fn recover_from_panic(&mut self, batch: &mut Batch<W::Event>, taken: usize) -> usize {
-        let held: Vec<_> = self.held.iter().copied().collect();
+        let held = in_use(&self.held);
         self.worker.revoked(&held);
         self.worker.assigned(&held);
         if taken > 1 {
@@ -207,7 +209,7 @@ impl<W: Worker> Consumer<'_, W> {
             keep_both_ends(&mut reason, MAX_MESSAGE_BYTES);
             let (topic, group) = (W::TOPIC.to_string(), self.group.clone());
             let letter = DeadLetter { topic, partition, offset, group, reason, payload };
-            Some(Record::of(partition % crate::PARTITIONS, &letter))
+            Some(Record::of(partition % PARTITIONS, &letter))
         };
         self.log.publish(Topic::DeadLetters, batch.unusable.iter().filter_map(letter_of).collect()).await?;
         for Unusable { partition, offset, reason } in batch.unusable.drain(..) {
@@ -244,11 +246,19 @@ impl<W: Worker> Consumer<'_, W> {
     }
 }
 
+/// Workers never hear of partitions that somebody has added to a topic.
+fn in_use<'a>(partitions: impl IntoIterator<Item = &'a u32>) -> Vec<u32> {
+    partitions.into_iter().copied().filter(|&partition| partition < PARTITIONS).collect()
+}
+
 fn decode<W: Worker>(messages: Vec<Message>) -> Batch<W::Event> {
     let (mut deliveries, mut unusable) = (Vec::with_capacity(messages.len()), Vec::new());
     for &Message { partition, offset, ref payload } in &messages {
         let decoded = W::Event::decode(payload).map_err(|error| error.to_string());
         match decoded.and_then(|event| W::check(&event).map(|()| event)) {
+            Ok(_) if partition >= PARTITIONS => {
+                unusable.push(Unusable { partition, offset, reason: "it is on an unused partition".into() });
+            }
             Ok(event) => deliveries.push(Delivery { partition, offset, event }),
             Err(reason) => unusable.push(Unusable { partition, offset, reason }),
         }

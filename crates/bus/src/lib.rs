@@ -2,11 +2,13 @@
 
 mod consume;
 mod embedded;
+mod kafka;
 mod log;
 mod metrics;
 mod worker;
 
 pub use consume::consume;
 pub use embedded::EmbeddedLog;
+pub use kafka::{KafkaLog, KafkaOptions};
 pub use log::{Log, Message, PARTITIONS, Polled, PublishError, Record, Subscription, Topic};
 pub use worker::{Delivery, Pulse, Unusable, Worker};

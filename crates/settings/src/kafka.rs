@@ -13,7 +13,7 @@ pub struct Kafka {
     pub brokers: Vec<String>,
     /// Starts the name of every topic and consumer group.
     pub topic_prefix: String,
-    /// Of the topics that Flakeline creates. Unset, the broker's default.
+    /// Of the topics that Flakeline creates. Unset, 3 where there are that many brokers, else their default.
     pub replication: Option<u16>,
     pub tls: Tls,
     pub sasl: Option<Sasl>,
