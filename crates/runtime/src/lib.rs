@@ -1,1 +1,45 @@
-//! What every Flakeline service needs: clock, logs, probes, metrics and shutdown.
+//! What every service needs: settings, the log, the store, a clock, logs, probes and a way to stop.
+
+mod clock;
+pub mod logs;
+pub mod probes;
+
+use std::sync::Arc;
+
+use flakeline_bus::{Log, Worker};
+use flakeline_settings::Settings;
+use flakeline_store::Store;
+use secrecy::SecretString;
+use tokio_util::sync::CancellationToken;
+
+pub use crate::clock::{Clock, TEST_CLOCK_VARIABLE};
+use crate::probes::Loops;
+
+#[derive(Clone)]
+pub struct Context {
+    pub settings: Arc<Settings>,
+    pub log: Arc<dyn Log>,
+    pub store: Store,
+    pub clock: Clock,
+    /// Cancelled once the process has answered its last request.
+    pub shutdown: CancellationToken,
+    loops: Loops,
+}
+
+impl Context {
+    pub fn new(settings: Settings, log: Arc<dyn Log>, store: Store, clock: Clock) -> Self {
+        let (shutdown, loops) = (CancellationToken::new(), Loops::default());
+        Context { settings: Arc::new(settings), log, store, clock, shutdown, loops }
+    }
+
+    /// The configured token, or the one that the embedded stack generated.
+    pub fn admin_token(&self) -> Option<&SecretString> {
+        self.settings.auth.admin_token.as_ref()
+    }
+
+    /// Feeds `worker` until shutdown, in a loop that the probes watch.
+    pub async fn consume(&self, worker: impl Worker) -> anyhow::Result<()> {
+        let pulse = self.loops.watch(worker.group());
+        flakeline_bus::consume(&*self.log, worker, &self.shutdown, &pulse).await
+    }
+}

@@ -1,3 +1,92 @@
-//! Runs the services of Flakeline, alone or together.
+//! `flakeline-server`: runs the services, alone or together.
 
-fn main() {}
+mod backends;
+mod check;
+mod data_dir;
+mod server;
+mod service;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use flakeline_runtime::{Clock, logs};
+use flakeline_settings::Settings;
+use flakeline_store::embedded;
+
+use crate::backends::Backends;
+use crate::server::Server;
+use crate::service::Service;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs Flakeline's services. With no configuration, `all` needs no other server.
+#[derive(Parser)]
+#[command(name = "flakeline-server", version)]
+struct Cli {
+    /// A TOML file, which FLAKELINE_<SECTION>__<KEY> variables override
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run every service in this process
+    All,
+    #[command(flatten)]
+    Alone(Service),
+    /// Create or update the topics and tables, then exit
+    Migrate,
+    /// Check the configuration, Kafka and ClickHouse, and change nothing
+    Check,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(name = embedded::CHILD_COMMAND, hide = true)]
+    Engine { library: PathBuf, dir: PathBuf },
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::from(if error.is::<flakeline_settings::Error>() { 2 } else { 1 })
+}
+
+fn run(Cli { config, command }: Cli) -> Result<()> {
+    let config = config.as_deref();
+    match command {
+        Command::All => with_settings(config, |settings| serve(settings, Service::ALL)),
+        Command::Alone(service) => with_settings(config, async |settings| serve(settings, &[service]).await),
+        Command::Migrate => with_settings(config, migrate),
+        Command::Check => with_settings(config, check::run),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "flakeline-server", &mut io::stdout());
+            Ok(())
+        }
+        Command::Engine { library, dir } => embedded::serve(&library, &dir),
+    }
+}
+
+fn with_settings(config: Option<&Path>, job: impl AsyncFnOnce(Settings) -> Result<()>) -> Result<()> {
+    let settings = Settings::load(config)?;
+    logs::init(&settings.log)?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(job(settings));
+    // Everything worth waiting for has ended, and a Kafka client that lost its broker never would.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(settings: Settings, services: &[Service]) -> Result<()> {
+    Server::start(settings, services, Clock::system()).await?.run().await
+}
+
+async fn migrate(settings: Settings) -> Result<()> {
+    Backends::open(&settings).await?.close().await;
+    tracing::info!("the topics and tables are up to date");
+    Ok(())
+}

@@ -21,7 +21,9 @@ pub fn serve(library: &Path, dir: &Path) -> Result<()> {
         lock.lock()?;
     }
     fs::write("engine.pid", process::id().to_string())?;
-    let arguments = ["clickhouse", "--config-file=config.xml", "--path=data", &format!("--query={QUERY}")];
+    // With a relative path the engine cannot find the folders that it syncs.
+    let (path, query) = (format!("--path={}", dir.join("data").display()), format!("--query={QUERY}"));
+    let arguments = ["clickhouse", "--config-file=config.xml", "--log-level=warning", &path, &query];
     run(library, arguments.into_iter().map(CString::new).collect::<Result<_, _>>()?)?;
     // Leaves the lock to the kernel, which holds it until the engine's last thread is gone.
     process::exit(0)

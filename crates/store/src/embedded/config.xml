@@ -4,7 +4,6 @@
     <timezone>UTC</timezone>
     <users_config>users.xml</users_config>
     <logger>
-        <level>warning</level>
         <console>1</console>
     </logger>
 

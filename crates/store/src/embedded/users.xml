@@ -1,6 +1,8 @@
 <clickhouse>
     <profiles>
-        <default/>
+        <default>
+            <calculate_text_stack_trace>0</calculate_text_stack_trace>
+        </default>
     </profiles>
     <quotas>
         <default/>

@@ -1,0 +1,55 @@
+//! The six services, and what each one adds to a process.
+
+use std::pin::Pin;
+
+use axum::Router;
+use clap::Subcommand;
+use flakeline_runtime::Context;
+use flakeline_runtime::probes::{self, Needs};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Subcommand)]
+pub enum Service {
+    /// Take uploads and publish them
+    Collector,
+    /// Store results, and keep health and quarantines
+    Scorer,
+    /// Turn failures and transitions into triage events
+    Classifier,
+    /// Tell Slack, GitHub and webhooks of triage events
+    Notifier,
+    /// Remind of leases, and end those that fall due
+    Expiry,
+    /// Answer the gate, queries and commands, and serve the pages
+    Api,
+}
+
+use Service::{Api, Classifier, Collector, Expiry, Notifier, Scorer};
+
+flakeline_core::named!(Service {
+    Collector = "collector",
+    Scorer = "scorer",
+    Classifier = "classifier",
+    Notifier = "notifier",
+    Expiry = "expiry",
+    Api = "api",
+});
+
+pub type Work = Pin<Box<dyn Future<Output = anyhow::Result<()>> + Send>>;
+
+impl Service {
+    pub fn takes_requests(self) -> bool {
+        matches!(self, Collector | Api)
+    }
+
+    /// What it does until shutdown, apart from answering requests.
+    pub fn work(self, _context: Context) -> Option<Work> {
+        match self {
+            Collector | Api | Scorer | Classifier | Notifier | Expiry => None,
+        }
+    }
+}
+
+pub fn router(services: &[Service], context: &Context) -> Router {
+    let takes_requests = services.iter().any(|service| service.takes_requests());
+    probes::router(context, Needs { store: services != [Collector], loops: !takes_requests })
+}
