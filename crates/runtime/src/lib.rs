@@ -6,8 +6,8 @@ pub mod probes;
 
 use std::sync::Arc;
 
-use flakeline_bus::{Log, Worker};
-use flakeline_settings::Settings;
+use flakeline_bus::{KafkaOptions, Log, Worker};
+use flakeline_settings::{Kafka, Settings};
 use flakeline_store::Store;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
@@ -41,5 +41,14 @@ impl Context {
     pub async fn consume(&self, worker: impl Worker) -> anyhow::Result<()> {
         let pulse = self.loops.watch(worker.group());
         flakeline_bus::consume(&*self.log, worker, &self.shutdown, &pulse).await
+    }
+}
+
+pub fn kafka_options(settings: &Kafka) -> KafkaOptions {
+    KafkaOptions {
+        brokers: settings.brokers.clone(),
+        topic_prefix: settings.topic_prefix.clone(),
+        replication: settings.replication,
+        properties: settings.client_properties(),
     }
 }

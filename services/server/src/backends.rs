@@ -4,7 +4,8 @@ use std::env;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use flakeline_bus::{EmbeddedLog, Log};
+use flakeline_bus::{EmbeddedLog, KafkaLog, Log};
+use flakeline_runtime::kafka_options;
 use flakeline_settings::{ClickHouse, Settings};
 use flakeline_store::embedded::Engine;
 use flakeline_store::{Error as StoreError, Store};
@@ -30,7 +31,7 @@ impl Backends {
             if any_embedded(settings) { Some(DataDir::lock(&settings.data_dir).await?) } else { None };
         let log: Arc<dyn Log> = match &data_dir {
             Some(dir) if settings.kafka.brokers.is_empty() => Arc::new(EmbeddedLog::open(&dir.log_file()?)?),
-            _ => anyhow::bail!("this build has no Kafka client"),
+            _ => Arc::new(KafkaLog::connect(kafka_options(&settings.kafka)).await?),
         };
         let engine = match settings.clickhouse.url {
             Some(_) => None,

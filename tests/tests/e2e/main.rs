@@ -1,0 +1,5 @@
+//! One binary, so that the tests share a build and their servers. A module for each subject.
+
+mod embedded_clickhouse;
+mod migrations;
+mod startup;
