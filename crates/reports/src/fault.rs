@@ -1,8 +1,6 @@
-//! From a runner's error text to [`Evidence`]: type, message and trace, which signatures are made from.
+//! From a runner's error text to a type, message and trace, which signatures are made from.
 
-use flakeline_core::upload::{
-    Attachment, Attempt, Evidence, MAX_MESSAGE_BYTES, MAX_TRACE_BYTES, keep_both_ends,
-};
+use flakeline_core::upload::Attachment;
 
 use crate::text::{clean, join, pattern};
 
@@ -90,37 +88,16 @@ fn after_python_frames(trace: &str) -> &str {
     pattern!(r"\n\S").find_at(trace, last_frame).map_or("", |found| &trace[found.start() + 1..])
 }
 
-/// All the errors of one attempt. Each gets its share of the space, so that a long one cannot crowd out another.
-pub fn evidence(mut faults: Vec<Fault>, output: &str) -> Evidence {
-    faults.retain(|fault| *fault != Fault::default());
-    faults.dedup();
-    let count = faults.len();
-    for (index, fault) in faults.iter_mut().enumerate().filter(|_| count > 1) {
-        if index > 0 {
-            fault.message = fault.headline();
-        }
-        keep_both_ends(&mut fault.message, (MAX_MESSAGE_BYTES / count).max(128) - 1);
-        keep_both_ends(&mut fault.trace, (MAX_TRACE_BYTES / count).max(512) - 2);
-    }
-    Evidence {
-        error_type: faults.first().map(|first| first.error_type.clone()).unwrap_or_default(),
-        message: join(faults.iter().map(|fault| fault.message.as_str()), "\n"),
-        trace: join(faults.iter().map(|fault| fault.trace.as_str()), "\n\n"),
-        output: clean(output),
-        ..Evidence::default()
-    }
-}
-
-/// A failed attempt, with its evidence cut to the limits.
-pub fn failed(duration_ms: u32, mut evidence: Evidence) -> Attempt {
-    evidence.shorten();
-    Attempt::failed(duration_ms, evidence)
-}
-
 /// A file that the runner left. Without a name, it goes by that of the file.
 pub fn attachment(name: &str, path: &str) -> Attachment {
     let path = path.trim().replace('\\', "/");
-    let name = if name.is_empty() { path.rsplit('/').next().unwrap_or_default() } else { name };
+    let name = match path.rsplit('/').next().unwrap_or_default() {
+        _ if !name.is_empty() => name,
+        // As Playwright's JSON calls them.
+        "trace.zip" => "trace",
+        "error-context.md" => "error-context",
+        file => file,
+    };
     Attachment { name: name.into(), path, url: String::new() }
 }
 

@@ -3,19 +3,31 @@
 //! [`find`] turns paths and globs into files, and [`read`] turns those into one [`Reading`]. Each
 //! format's module only says what its file says; `repeats` decides which repeated names are retries.
 
+mod bazel;
+mod ctrf;
+mod document;
 mod error;
 mod fault;
 mod find;
 mod format;
+mod go;
+mod jest;
+mod json;
 mod junit;
+mod mask;
 mod names;
+mod nunit;
 mod paths;
+mod playwright;
 mod repeats;
 mod report;
 mod runner;
 mod summary;
+mod testng;
 mod text;
+mod trx;
 mod xml;
+mod xunit;
 
 use std::path::{Path, PathBuf};
 
@@ -24,6 +36,7 @@ use rayon::prelude::*;
 
 pub use crate::error::{Cause, MAX_DEPTH, MAX_FILE_BYTES, ReadError};
 pub use crate::find::{FindError, ReportFile, find};
+pub use crate::mask::Mask;
 use crate::paths::Paths;
 use crate::repeats::FileReport;
 pub use crate::runner::Runner;
@@ -37,6 +50,8 @@ pub struct Options {
     pub exit_code: Option<i32>,
     /// The checkout folder, absolute. Paths that are part of a suite's name are made relative to it.
     pub root: PathBuf,
+    /// Applied to all evidence and errors, but not to names or paths.
+    pub mask: Mask,
 }
 
 /// What a set of reports says.
@@ -69,7 +84,7 @@ pub struct Source {
 /// Reads the files in parallel, each as a stream.
 pub fn read(files: &[ReportFile], options: &Options) -> Reading {
     let read_one = |file: &ReportFile| {
-        let report = format::read_file(&file.path, &mut Paths::new(&options.root, &file.path));
+        let report = format::read_file(&file.path, &mut Paths::new(&options.root, &file.path), &options.mask);
         FileReport::new(&file.path, Some(file.modified), report)
     };
     // A single file is not worth starting threads for.
@@ -83,6 +98,6 @@ pub fn read(files: &[ReportFile], options: &Options) -> Reading {
 /// Reads one report from memory. `name` stands for it in messages.
 pub fn read_bytes(name: &str, bytes: &[u8], options: &Options) -> Reading {
     let path = Path::new(name);
-    let report = format::read(bytes, &mut Paths::new(&options.root, path));
+    let report = format::read(bytes, &mut Paths::new(&options.root, path), &options.mask);
     repeats::combine(vec![FileReport::new(path, None, report)], options)
 }

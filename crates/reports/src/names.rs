@@ -30,7 +30,7 @@ fn changes(name: &str) -> bool {
           at\ 0x[0-9a-fA-F]{6,} | :0x[0-9a-f]{8,} | \b0x(?:7f|55|56|c0)[0-9a-f]{8,}\b  # an object's address
         | [\w;]@[0-9a-f]{6,8}\b                                        # Java's identity hash
         | 20\d\d-\d\d-\d\d[T\ _]\d\d[:-]\d\d[:-]\d\d                   # a timestamp
-        | (?:^|\D)(?:1[6-9]|2[01])\d{8}(?:\d{3})?(?:\D|$)              # Unix time
+        | (?:\b|_)(?:1[6-9]|2[01])\d{8}(?:\d{3})?(?:\b|_)              # Unix time
         | [0-9a-f]{8}-[0-9a-f]{4}-[47][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}  # a random UUID
         | /tmp/(?:tmp|pytest-of-|go-build|junit)\w | /var/folders/"
     );

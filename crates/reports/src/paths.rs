@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use flakeline_core::Text;
 use foldhash::HashMap;
 
+const MONOREPO_FOLDERS: [&str; 4] = ["/packages/", "/apps/", "/libs/", "/services/"];
+
 /// Turns the paths in one report into labels.
 pub struct Paths {
     root: PathBuf,
@@ -37,6 +39,14 @@ impl Paths {
         };
         self.labels.insert(path.into(), label.clone());
         label
+    }
+
+    /// The label of `file`, which its runner gives relative to `folder`.
+    pub fn label_below(&mut self, folder: &str, file: &str) -> Text {
+        let whole = forward(&format!("{folder}/{file}"));
+        let known =
+            self.in_checkout(&whole).or_else(|| Some(&whole[last_of(&whole, &MONOREPO_FOLDERS)? + 1..]));
+        known.filter(|_| is_absolute(folder)).map(Text::new).unwrap_or_else(|| self.label(file))
     }
 
     /// An absolute path's part below the checkout, also when a container or another job had it elsewhere.
@@ -76,12 +86,15 @@ pub fn is_absolute(path: &str) -> bool {
 
 /// With no checkout to compare with, a path counts from the folder where projects usually keep tests.
 fn conventional_tail(path: &str) -> &str {
-    let last = |folders: &[&str]| folders.iter().filter_map(|folder| path.rfind(folder)).max();
-    let sources = || last(&["/src/", "/test/", "/tests/", "/spec/", "/e2e/", "/cypress/"]);
+    let sources = || last_of(path, &["/src/", "/test/", "/tests/", "/spec/", "/e2e/", "/cypress/"]);
     let own_folder =
         || path.rmatch_indices('/').nth(1 + usize::from(path.contains("/__tests__/"))).map(|(at, _)| at);
-    let start = last(&["/packages/", "/apps/", "/libs/", "/services/"]).or_else(sources).or_else(own_folder);
+    let start = last_of(path, &MONOREPO_FOLDERS).or_else(sources).or_else(own_folder);
     path[start.unwrap_or(0)..].trim_start_matches('/')
+}
+
+fn last_of(path: &str, folders: &[&str]) -> Option<usize> {
+    folders.iter().filter_map(|folder| path.rfind(folder)).max()
 }
 
 fn extension(path: &str) -> &str {

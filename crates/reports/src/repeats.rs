@@ -1,11 +1,12 @@
 //! Combines the files of one upload, and decides which repeated names are retries.
 
+use std::ffi::OsStr;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use flakeline_core::upload::{Outcome, TestResult};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::report::Report;
 use crate::{Cause, Options, ReadError, Reading, Runner, Source, names};
@@ -105,6 +106,23 @@ pub fn join_all(lists: &mut [&mut Vec<TestResult>]) {
     join(lists, &groups);
 }
 
+/// For lists that are runs of one package, where a test that failed in one run is retried by a later one.
+pub fn join_reruns(runs: &mut [&mut Vec<TestResult>]) {
+    let is_failure = |result: &TestResult| result.outcome() == Outcome::Failed;
+    if !runs.iter().any(|run| run.iter().any(is_failure)) {
+        return;
+    }
+    let mut groups = repeated(runs);
+    groups.retain(|group| {
+        let failed = |places: &[Place]| places.iter().any(|&(run, index)| is_failure(&runs[run][index]));
+        let (earlier, last) =
+            group.split_at(group.partition_point(|place| place.0 < group[group.len() - 1].0));
+        // Repeats within a run are `-count`, where a pass clears nothing.
+        failed(earlier) && (last.len() == 1 || !failed(last))
+    });
+    join(runs, &groups);
+}
+
 /// A runner that exits 0 after a failure has retried it. If any failure is left without a later pass, the
 /// exit code was forced (`|| true`, `ignoreFailures`) and says nothing about the others either.
 fn join_if_retries_explain_success(lists: &mut [&mut Vec<TestResult>]) {
@@ -145,6 +163,19 @@ fn join_bazel_attempts(files: &mut [FileReport]) {
     }
 }
 
+/// Bazel leaves a cached target's `test.xml` as it was. Only its build events say that nothing ran.
+fn mark_cached_by_bazel(files: &mut [FileReport]) {
+    let cached: HashSet<PathBuf> =
+        files.iter_mut().flat_map(|file| file.report.cached_targets.drain(..)).map(PathBuf::from).collect();
+    for file in files.iter_mut().filter(|_| !cached.is_empty()) {
+        let is_logs = |part: &OsStr| part == "testlogs" || part == "bazel-testlogs";
+        let below: PathBuf = file.path.iter().skip_while(|part| !is_logs(part)).skip(1).collect();
+        if below.ancestors().any(|folder| cached.contains(folder)) {
+            file.report.results.iter_mut().for_each(|result| result.cached = true);
+        }
+    }
+}
+
 /// Each file's results, in the order in which the files' runs happened.
 fn in_order_of_running(files: &mut [FileReport]) -> Vec<&mut Vec<TestResult>> {
     // A report's own clock survives copying; the file's does not.
@@ -160,6 +191,7 @@ pub fn combine(outcomes: Vec<Result<FileReport, ReadError>>, options: &Options) 
         .into_iter()
         .filter_map(|file| file.map_err(|error| reading.unreadable.push(error)).ok())
         .collect();
+    mark_cached_by_bazel(&mut files);
     join_bazel_attempts(&mut files);
     if options.repeats_are_retries {
         join_all(&mut in_order_of_running(&mut files));
@@ -179,6 +211,7 @@ pub fn combine(outcomes: Vec<Result<FileReport, ReadError>>, options: &Options) 
         }
         reading.errors.append(&mut report.errors);
         reading.stopped_early = reading.stopped_early.or(report.stopped_early);
+        reading.warnings.extend(report.warning.map(|warning| format!("{}: {warning}", path.display())));
         reading.runners.push(runner);
         reading.sources.push(Source { path, runner, results: start..reading.results.len() });
     }

@@ -33,6 +33,23 @@ pub enum Runner {
 }
 
 impl Runner {
+    /// From the name that a report gives its tool.
+    pub(crate) fn named(tool: &str) -> Runner {
+        match tool.to_lowercase().split([' ', '-', '.']).next().unwrap_or_default() {
+            "cypress" => Runner::Cypress,
+            "dotnet" | "mstest" => Runner::Dotnet,
+            "go" | "gotest" => Runner::Go,
+            "jest" => Runner::Jest,
+            "mocha" => Runner::Mocha,
+            "nunit" => Runner::Nunit,
+            "playwright" => Runner::Playwright,
+            "pytest" => Runner::Pytest,
+            "vitest" => Runner::Vitest,
+            "xunit" => Runner::Xunit,
+            _ => Runner::Unknown,
+        }
+    }
+
     /// Whether `exit_code` says "tests failed" and nothing worse, given how many cases failed.
     pub fn is_ordinary_failure(self, exit_code: i32, failed_tests: usize) -> bool {
         // From 126 on, a shell means "cannot run" or a signal, whatever the count.

@@ -1,8 +1,10 @@
 //! Cleaning of the text and numbers in reports.
 
 use std::borrow::Cow;
+use std::io::{self, BufRead, Read};
 use std::sync::LazyLock;
 
+use flakeline_core::Text;
 use flakeline_core::upload::keep_both_ends;
 use regex::Regex;
 
@@ -50,15 +52,36 @@ pub fn millis(milliseconds: f64) -> u32 {
     (milliseconds + 0.5) as u32
 }
 
-/// Seconds, as any locale writes them, in milliseconds. What is not a number is no time at all.
-pub fn seconds(text: &str) -> u32 {
+/// A number as any locale writes it. What is not a number is zero.
+pub fn decimal(text: &str) -> f64 {
     let localised = || {
         // The last mark is the decimal one; any before it group thousands.
+        let text = text.trim_end_matches([' ', 's']);
         let (whole, fraction) = text.rsplit_once([',', '.']).unwrap_or((text, ""));
         let whole = whole.replace([',', '.', ' ', '\'', '\u{a0}', '\u{202f}'], "");
-        format!("{whole}.{}", fraction.trim_end_matches([' ', 's'])).parse().unwrap_or(0.0)
+        format!("{whole}.{fraction}").parse().unwrap_or(0.0)
     };
-    if text.is_empty() { 0 } else { millis(text.parse::<f64>().unwrap_or_else(|_| localised()) * 1000.0) }
+    if text.is_empty() { 0.0 } else { text.parse().unwrap_or_else(|_| localised()) }
+}
+
+/// Seconds, in milliseconds.
+pub fn seconds(text: &str) -> u32 {
+    millis(decimal(text) * 1000.0)
+}
+
+/// Lets neighbouring records share one copy of a name.
+pub fn set_if_changed(kept: &mut Text, name: &str) {
+    if kept != name {
+        *kept = name.into();
+    }
+}
+
+/// The next line with its ending. One that is longer than any event comes in pieces.
+pub fn next_line<'a>(input: &mut impl BufRead, buffer: &'a mut Vec<u8>) -> io::Result<Cow<'a, str>> {
+    const LONGEST: u64 = 16 << 20;
+    buffer.clear();
+    input.take(LONGEST).read_until(b'\n', buffer)?;
+    Ok(str::from_utf8(buffer).map_or_else(|_| String::from_utf8_lossy(buffer), Cow::Borrowed))
 }
 
 /// A count in a header. One that is missing or not a number claims nothing.

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::io::{self, BufRead};
 
+use flakeline_core::Text;
 use quick_xml::errors::IllFormedError;
 use quick_xml::escape::unescape;
 use quick_xml::events::Event;
@@ -63,6 +64,21 @@ impl<R: BufRead> Xml<R> {
         Ok(())
     }
 
+    /// The values of these attributes of the element that was entered last. One that is missing is empty.
+    pub fn pick<const N: usize>(&self, keys: [&str; N]) -> Result<[Text; N], Cause> {
+        let mut values = [const { Text::new_static("") }; N];
+        self.attributes(|key, value| {
+            if let Some(place) = keys.iter().position(|wanted| *wanted == key) {
+                values[place] = Text::new(value);
+            }
+        })?;
+        Ok(values)
+    }
+
+    pub fn attribute(&self, key: &str) -> Result<Text, Cause> {
+        self.pick([key]).map(|[value]| value)
+    }
+
     /// Leaves the current element, appending all the text within it to `text`.
     pub fn text(&mut self, text: &mut String) -> Result<(), Cause> {
         let depth = self.depth;
@@ -89,7 +105,15 @@ impl<R: BufRead> Xml<R> {
 
     /// Leaves the current element and returns it whole. Meant for small parts, such as one test's.
     pub fn element(&mut self) -> Result<Element, Cause> {
-        let mut element = self.head()?;
+        self.fill(self.head()?)
+    }
+
+    /// Like `element`, without its own name and attributes.
+    pub fn body(&mut self) -> Result<Element, Cause> {
+        self.fill(Element::default())
+    }
+
+    fn fill(&mut self, mut element: Element) -> Result<Element, Cause> {
         while self.child_after(&mut element.text)? {
             element.children.push(self.element()?);
         }
@@ -175,8 +199,8 @@ fn resolve(raw: &str) -> String {
 
 #[derive(Debug, Default)]
 pub struct Element {
-    pub name: flakeline_core::Text,
-    attributes: Vec<(flakeline_core::Text, String)>,
+    pub name: Text,
+    attributes: Vec<(Text, String)>,
     pub text: String,
     pub children: Vec<Element>,
 }

@@ -167,7 +167,7 @@ impl<R: BufRead> Reader<'_, R> {
         } else {
             self.own_failure(result, &body, duration_ms)
         };
-        let retry = |element: &Element| failure::retry(self.runner, element, &result.name);
+        let retry = |element: &Element| failure::retry(self.runner, element, &result.name, self.report);
         let mut attempts: Vec<Attempt> = body.flaky.iter().map(retry).collect();
         // Reruns are written only for a test that never passed.
         if body.reruns.is_empty() || own.outcome == AttemptOutcome::Failed {
@@ -187,14 +187,14 @@ impl<R: BufRead> Reader<'_, R> {
         let faults: Vec<Fault> = body
             .failures
             .iter()
-            .map(|element| failure::fault(self.runner, element, &result.name, &self.output))
+            .flat_map(|element| failure::faults(self.runner, element, &result.name, &self.output))
             .collect();
         let previous = self.report.results[self.first_of_suite..].last();
         if failure::is_outside_tests(self.runner, result, body.failures.first(), previous) {
-            let what = faults.first().cloned().unwrap_or_default().headline();
+            let what = failure::headline(&faults);
             self.report.error(&crate::text::join([result.suite.as_str(), &result.name], " › "), &what);
         }
-        let mut evidence = failure::evidence(faults, &self.output);
+        let mut evidence = failure::output(&self.output);
         evidence.step = body.failures.first().map_or("", failure::step_of).into();
         let attached =
             body.properties.iter().filter(|property| property.get("name").starts_with("attachment"));
@@ -202,7 +202,7 @@ impl<R: BufRead> Reader<'_, R> {
             .map(|property| property.get("value"))
             .filter(|path| !path.is_empty() && !path.starts_with("data:"));
         evidence.attachments.extend(paths.map(|path| fault::attachment("", path)));
-        fault::failed(duration_ms, evidence)
+        self.report.failed(duration_ms, faults, evidence)
     }
 
     fn meaning_of_skip(&mut self, skipped: &Element, body: &Body) -> Skip {
@@ -224,13 +224,19 @@ impl<R: BufRead> Reader<'_, R> {
     }
 
     fn record(&mut self, mut result: TestResult) {
-        let previous = self.report.results[self.first_of_suite..].last_mut();
         let is_same =
-            |previous: &&mut TestResult| previous.name == result.name && previous.suite == result.suite;
-        let repeated = previous.filter(|_| self.runner == Runner::Pytest).filter(is_same);
-        if !repeated.is_some_and(|previous| failure::continues(previous, &mut result)) {
-            self.report.results.push(result);
+            |previous: &mut TestResult| previous.name == result.name && previous.suite == result.suite;
+        if self.runner == Runner::Pytest
+            && self.report.results.len() > self.first_of_suite
+            && let Some(mut previous) = self.report.results.pop_if(is_same)
+        {
+            let continues = failure::continues(&mut previous, &mut result, self.report);
+            self.report.results.push(previous);
+            if continues {
+                return;
+            }
         }
+        self.report.results.push(result);
     }
 }
 

@@ -2,10 +2,11 @@
 
 use flakeline_core::upload::{Attempt, AttemptOutcome, Evidence, TestResult};
 
-use crate::Runner;
 use crate::fault::{self, Fault, before_frames};
+use crate::report::Report;
 use crate::text::{clean, join, pattern, seconds};
 use crate::xml::Element;
+use crate::{Runner, go};
 
 /// Some runners only show themselves when a test fails.
 pub fn runner_of(element: &Element) -> Runner {
@@ -19,12 +20,13 @@ pub fn runner_of(element: &Element) -> Runner {
 }
 
 /// `name` is the test's, and `output` what this attempt printed.
-pub fn fault(runner: Runner, element: &Element, name: &str, output: &str) -> Fault {
+pub fn faults(runner: Runner, element: &Element, name: &str, output: &str) -> Vec<Fault> {
     let body = join([element.text.trim(), element.text_at(&["stackTrace"]).trim()], "\n");
     let given = Fault::new(element.get("type"), element.get("message"), &body);
-    match runner {
+    let fault = match runner {
+        Runner::Go if matches!(&*given.message, "" | "Failed") => return go::faults(&given.trace),
         Runner::Pytest if given.error_type.is_empty() => pytest(given),
-        Runner::Playwright => playwright(given),
+        Runner::Playwright => return playwright(given),
         Runner::Node => node(given),
         Runner::Nextest => nextest(given, output),
         Runner::Jest if given.trace.starts_with("{\"") => jest_hook(given),
@@ -33,7 +35,12 @@ pub fn fault(runner: Runner, element: &Element, name: &str, output: &str) -> Fau
         Runner::Ctest => Fault::new(&given.message, output, ""),
         Runner::Bazel if given.message.starts_with("exited with error code") => Fault::default(),
         _ => plain(runner, given, name),
-    }
+    };
+    vec![fault]
+}
+
+pub fn headline(faults: &[Fault]) -> String {
+    faults.first().unwrap_or(&Fault::default()).headline()
 }
 
 fn plain(runner: Runner, given: Fault, name: &str) -> Fault {
@@ -90,7 +97,7 @@ fn pytest(mut given: Fault) -> Fault {
 }
 
 /// The body is what the terminal shows: a heading, each error of the first attempt, then each retry.
-fn playwright(given: Fault) -> Fault {
+fn playwright(given: Fault) -> Vec<Fault> {
     let first_attempt = given.trace.split("\n    Retry #").next().unwrap_or_default();
     let is_heading = |line: &&str| line.contains(" › ") && pattern!(r":\d+:\d+ › ").is_match(line);
     let mut lines = first_attempt.lines().peekable();
@@ -104,8 +111,8 @@ fn playwright(given: Fault) -> Fault {
     let bounds: Vec<usize> = std::iter::once(0).chain(starts).chain([text.len()]).collect();
     let errors =
         bounds.windows(2).map(|pair| crate::fault::without_call_log(Fault::printed(&text[pair[0]..pair[1]])));
-    let Evidence { error_type, message, trace, .. } = fault::evidence(errors.collect(), "");
-    if message.is_empty() { given } else { Fault { error_type, message, trace } }
+    let errors: Vec<Fault> = errors.collect();
+    if errors.iter().all(|error| error.message.is_empty()) { vec![given] } else { errors }
 }
 
 /// Node wraps the real error as the `cause` of one of its own.
@@ -142,26 +149,20 @@ fn jest_hook(given: Fault) -> Fault {
     Fault::printed(text.unwrap_or(&given.trace))
 }
 
-/// What the test printed, without Bazel's own heading.
-pub fn bazel_log(log: &str) -> &str {
-    log.split_once("-----\n").map_or(log, |(_, printed)| printed)
-}
-
 /// Attachments follow the Jenkins convention, `[[ATTACHMENT|path]]` in the output.
-pub fn evidence(faults: Vec<Fault>, output: &str) -> Evidence {
-    if !output.contains("[[ATTACHMENT|") {
-        return fault::evidence(faults, output);
+pub fn output(printed: &str) -> Evidence {
+    if !printed.contains("[[ATTACHMENT|") {
+        return Evidence { output: printed.into(), ..Evidence::default() };
     }
     let mark = pattern!(r"\[\[ATTACHMENT\|([^\n|]+?)(?:\|[^\n]*?)?\]\]");
-    let attachments = mark.captures_iter(output).map(|found| fault::attachment("", &found[1])).collect();
-    Evidence { attachments, ..fault::evidence(faults, &mark.replace_all(output, "")) }
+    let attachments = mark.captures_iter(printed).map(|found| fault::attachment("", &found[1])).collect();
+    Evidence { attachments, output: mark.replace_all(printed, "").into(), ..Evidence::default() }
 }
 
 /// A `flakyFailure`, `rerunFailure` or one of their kin.
-pub fn retry(runner: Runner, element: &Element, name: &str) -> Attempt {
-    let output = join([element.text_at(&["system-out"]), element.text_at(&["system-err"])], "\n");
-    let faults = vec![fault(runner, element, name, &output)];
-    fault::failed(seconds(element.get("time")), evidence(faults, &output))
+pub fn retry(runner: Runner, element: &Element, name: &str, report: &Report) -> Attempt {
+    let printed = join([element.text_at(&["system-out"]), element.text_at(&["system-err"])], "\n");
+    report.failed(seconds(element.get("time")), faults(runner, element, name, &printed), output(&printed))
 }
 
 pub fn lacks_output(attempt: &Attempt) -> bool {
@@ -204,7 +205,7 @@ pub fn is_outside_tests(
 }
 
 /// pytest's ids are unique, so a record that repeats the one before it is more of the same test.
-pub fn continues(earlier: &mut TestResult, later: &mut TestResult) -> bool {
+pub fn continues(earlier: &mut TestResult, later: &mut TestResult, report: &Report) -> bool {
     let (Some(last), Some(next)) = (earlier.attempts.last_mut(), later.attempts.first()) else {
         return false;
     };
@@ -225,8 +226,8 @@ pub fn continues(earlier: &mut TestResult, later: &mut TestResult) -> bool {
                 message: e.message,
                 trace: e.trace,
             });
-            let both = Evidence { attachments, ..fault::evidence(faults.into(), &output) };
-            *last = fault::failed(last.duration_ms.max(next.duration_ms), both);
+            let both = Evidence { attachments, output, ..Evidence::default() };
+            *last = report.failed(last.duration_ms.max(next.duration_ms), faults.into(), both);
         }
         _ => return false,
     }

@@ -8,7 +8,7 @@ mod identity;
 use std::io::BufRead;
 
 use flakeline_core::Text;
-use flakeline_core::upload::{MAX_OUTPUT_BYTES, keep_both_ends};
+use flakeline_core::upload::MAX_OUTPUT_BYTES;
 
 use self::identity::Naming;
 use crate::error::Cause;
@@ -16,7 +16,7 @@ use crate::paths::Paths;
 use crate::report::Report;
 use crate::text::{append, clean, count};
 use crate::xml::{Element, Xml};
-use crate::{Runner, fault, repeats};
+use crate::{Runner, bazel, repeats};
 
 /// How many failures of one suite get a copy of its shared output.
 const MAX_SHARED_OUTPUTS: usize = 100;
@@ -54,11 +54,10 @@ struct Suite {
 
 /// Reads the root element that `xml` has entered.
 pub fn read<R: BufRead>(xml: &mut Xml<R>, paths: &mut Paths, report: &mut Report) -> Result<(), Cause> {
-    let mut own = Report::default();
     let mut reader = Reader {
         xml,
         paths,
-        report: &mut own,
+        report,
         runner: Runner::Unknown,
         repeats_are_reruns: false,
         suites: Vec::new(),
@@ -70,7 +69,6 @@ pub fn read<R: BufRead>(xml: &mut Xml<R>, paths: &mut Paths, report: &mut Report
     };
     reader.group(true)?;
     reader.finish();
-    report.absorb(own);
     Ok(())
 }
 
@@ -132,9 +130,9 @@ impl<R: BufRead> Reader<'_, R> {
                     append(output, "\n");
                 }
                 "failure" | "error" => {
-                    let fault = failure::fault(self.runner, &self.xml.element()?, "", "");
+                    let faults = failure::faults(self.runner, &self.xml.element()?, "", "");
                     self.failures_shown += 1;
-                    self.report.error(group.get("name"), &fault.headline());
+                    self.report.error(group.get("name"), &failure::headline(&faults));
                 }
                 "property" => {
                     let property = self.xml.element()?;
@@ -172,14 +170,14 @@ impl<R: BufRead> Reader<'_, R> {
             return;
         }
         let mut output = clean(output);
-        keep_both_ends(&mut output, MAX_OUTPUT_BYTES);
+        self.report.mask.cut(&mut output, MAX_OUTPUT_BYTES);
         for attempt in silent {
-            let mut evidence = attempt.evidence.take().map(|boxed| *boxed).unwrap_or_default();
+            let evidence = attempt.evidence.get_or_insert_default();
             if is_bazel_log && evidence.message.is_empty() {
-                evidence.message = failure::bazel_log(&output).into();
+                evidence.message = bazel::without_heading(&output).into();
             }
             evidence.output.clone_from(&output);
-            *attempt = fault::failed(attempt.duration_ms, evidence);
+            evidence.shorten();
         }
     }
 
