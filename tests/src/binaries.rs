@@ -21,11 +21,15 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         let mut cargo = std::process::Command::new(env!("CARGO"));
         cargo.args(["build", "--quiet", "--package=flakeline", "--package=flakeline-server"]);
         // Cargo set these for the test, and build scripts that watch them would all run again.
-        let about_this_package = |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.starts_with(it));
+        let about_this_package =
+            |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.starts_with(it));
         for (name, _) in env::vars_os().filter(|(name, _)| about_this_package(&name.to_string_lossy())) {
             cargo.env_remove(name);
         }
-        assert!(cargo.current_dir(project_root()).status().expect("cargo runs").success(), "the build failed");
+        assert!(
+            cargo.current_dir(project_root()).status().expect("cargo runs").success(),
+            "the build failed"
+        );
     }
     let test = env::current_exe().expect("the test's own path");
     test.ancestors().nth(3).expect("tests are built in target/PROFILE/deps").join("debug")

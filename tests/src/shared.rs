@@ -11,7 +11,6 @@ use flakeline_store::embedded::Engine;
 use tokio::runtime::Runtime;
 use tokio::sync::OnceCell;
 
-use crate::kafka::Kafka;
 use crate::{scratch, server_binary};
 
 /// Runs `start` on a runtime that, unlike a test's own, lasts until the last test ends.
@@ -34,12 +33,6 @@ pub async fn database() -> ClickHouse {
         started.unwrap_or_else(|error| panic!("{error:#}"))
     };
     ClickHouse { database: unique_name(), ..ENGINE.get_or_init(|| lasting(start)).await.connection().clone() }
-}
-
-/// The shared Kafka broker.
-pub async fn kafka() -> &'static Kafka {
-    static KAFKA: OnceCell<Kafka> = OnceCell::const_new();
-    KAFKA.get_or_init(|| lasting(Kafka::start())).await
 }
 
 /// An empty, migrated store.

@@ -59,12 +59,6 @@ impl Stack {
         stack
     }
 
-    /// The processes of [`CLUSTER`], on the shared Kafka and ClickHouse.
-    pub async fn cluster(config: &str) -> Self {
-        let (kafka, database) = tokio::join!(shared::kafka(), shared::database());
-        Stack::cluster_on(&kafka.brokers(), &database, config).await
-    }
-
     /// For a test that breaks or secures servers of its own.
     pub async fn cluster_on(brokers: &[String], database: &ClickHouse, config: &str) -> Self {
         let mut stack = Stack::new("api", config);
@@ -135,11 +129,13 @@ impl Stack {
     /// Starts whatever is not running, and waits until all of it is ready.
     pub async fn start_all(&mut self) {
         let names = if self.front == "all" { &["all"] } else { &CLUSTER[..] };
-        let missing: Vec<_> = names.iter().copied().filter(|name| !self.processes.contains_key(*name)).collect();
+        let missing: Vec<_> =
+            names.iter().copied().filter(|name| !self.processes.contains_key(*name)).collect();
         self.start_together(&missing).await;
         for name in missing {
             let probe = || self.http.get(format!("{}/readyz", self.url_of(name))).send();
-            eventually(&format!("{name} to be ready"), async || probe().await.ok()?.error_for_status().ok()).await;
+            eventually(&format!("{name} to be ready"), async || probe().await.ok()?.error_for_status().ok())
+                .await;
         }
     }
 
@@ -237,7 +233,9 @@ impl Stack {
     /// Writes a file below [`Stack::dir`].
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
         let path = self.dir().join(name);
-        fs::create_dir_all(path.parent().expect("a folder")).and_then(|()| fs::write(&path, contents)).expect("a file");
+        fs::create_dir_all(path.parent().expect("a folder"))
+            .and_then(|()| fs::write(&path, contents))
+            .expect("a file");
         path
     }
 

@@ -5,7 +5,8 @@ use flakeline_tests::{Process, Stack, eventually, http_client, send, shared, sig
 use nix::sys::signal::Signal;
 
 fn is_running(pid: u32) -> bool {
-    let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
+    let state =
+        std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
     !matches!(state.stdout.trim_ascii().first(), None | Some(b'Z'))
 }
 

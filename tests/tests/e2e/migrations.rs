@@ -40,7 +40,8 @@ async fn data_from_a_newer_version_is_refused() {
 async fn a_server_that_stops_answering_is_an_error_and_not_a_hang() {
     let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = Some(format!("http://{}", silent.local_addr().unwrap()));
-    let settings = ClickHouse { url, password: Some("hunter2".into()), timeout_seconds: 1, ..Default::default() };
+    let settings =
+        ClickHouse { url, password: Some("hunter2".into()), timeout_seconds: 1, ..Default::default() };
     let error = Store::new(&settings).unwrap().migrate().await.unwrap_err();
     assert!(matches!(error, Error::Unreachable(_)), "{error}");
     assert!(!format!("{error} {error:?}").contains("hunter2"));

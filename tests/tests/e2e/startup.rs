@@ -22,12 +22,20 @@ fn fails_in_one_line(output: Output, code: i32, advice: &str) {
 async fn what_stops_a_start_is_one_line_that_says_what_to_do() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let config = format!("http.listen = '{}'", taken.local_addr().unwrap());
-    fails_in_one_line(server("all", &config).await, 1, "is taken; stop what listens there, or set http.listen");
+    fails_in_one_line(
+        server("all", &config).await,
+        1,
+        "is taken; stop what listens there, or set http.listen",
+    );
 
     let any_port = "http.listen = '127.0.0.1:0'\n";
     let nowhere = format!("{any_port}clickhouse.url = 'http://127.0.0.1:{}'\n", free_port());
     fails_in_one_line(server("all", &nowhere).await, 1, "start it, or set clickhouse.url");
-    fails_in_one_line(server("scorer", any_port).await, 1, "set kafka.brokers and clickhouse.url, or run `all`");
+    fails_in_one_line(
+        server("scorer", any_port).await,
+        1,
+        "set kafka.brokers and clickhouse.url, or run `all`",
+    );
     fails_in_one_line(server("all", "[http]\nport = 1").await, 2, "http.port: unknown key");
 
     let not_a_library = format!("{any_port}clickhouse.library = 'flakeline.toml'");
