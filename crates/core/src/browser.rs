@@ -49,6 +49,8 @@ pub enum ElementState {
     Renamed,
     /// Nothing on the page is like it.
     Gone,
+    /// It is not there, and the page was still waiting for something.
+    Loading,
 }
 
 crate::named!(ElementState {
@@ -58,6 +60,7 @@ crate::named!(ElementState {
     Ambiguous = "ambiguous",
     Renamed = "renamed",
     Gone = "gone",
+    Loading = "loading",
 });
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,6 +74,12 @@ pub struct FailedRequest {
     pub failure: String,
     /// Whether the page's or the test's code made it, or it loaded code. An image or a font is not.
     pub essential: bool,
+}
+
+impl FailedRequest {
+    pub fn is_unanswered(&self) -> bool {
+        self.status == 0 && self.failure.is_empty()
+    }
 }
 
 impl std::fmt::Display for FailedRequest {
@@ -120,7 +129,8 @@ impl TraceSummary {
             ElementState::Late => "appeared after the test had stopped waiting",
             ElementState::Ambiguous => "several match",
             ElementState::Renamed => "on the page under another name",
-            ElementState::Gone => "gone from the page: likely product bug",
+            ElementState::Gone => "gone from the page",
+            ElementState::Loading => "not there yet: the page was still loading",
         };
         let mut sections = vec![
             ("Failed", one(&self.failed)),
@@ -137,4 +147,26 @@ impl TraceSummary {
         sections.retain(|(_, lines)| !lines.is_empty());
         sections
     }
+}
+
+/// An element as a passing run saw it, to know it again once its locator stops matching. Only its role and
+/// label are kept as text; the rest are hashes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Portrait {
+    /// The locator that found it.
+    pub locator: u32,
+    /// Its role, or without one its tag.
+    pub kind: String,
+    pub label: String,
+    /// Identifiers that it alone had, such as its test id.
+    pub marks: Vec<u32>,
+    /// Lesser things that it alone had, such as its classes.
+    pub traits: Vec<u32>,
+    /// Its parent and its neighbours.
+    pub place: u32,
+    /// The labels and identifiers of the elements around it, none of which can be it under a new name.
+    pub others: Vec<u32>,
+    /// Whether another element of its kind, anywhere on the page, had its label.
+    pub has_twins: bool,
 }
