@@ -94,6 +94,21 @@ impl std::fmt::Display for FailedRequest {
 }
 
 impl TraceSummary {
+    /// Whether the page needed this from its own site. Other sites' scripts fail on many a working page.
+    pub fn depends_on(&self, request: &FailedRequest) -> bool {
+        request.essential && (self.url.is_empty() || site_of(&request.url) == site_of(&self.url))
+    }
+
+    /// A request that shows the backend to have been down or out of reach.
+    pub fn outage(&self) -> Option<&FailedRequest> {
+        const UNREACHED: [&str; 5] =
+            ["CONNECT", "EMPTY_RESPONSE", "RESOLVE", "UNREACHABLE", "NETWORK_CHANGED"];
+        self.requests.iter().filter(|request| self.depends_on(request)).find(|request| {
+            let failure = request.failure.to_ascii_uppercase();
+            matches!(request.status, 502..=504) || UNREACHED.iter().any(|word| failure.contains(word))
+        })
+    }
+
     /// Every text, for masking and measuring.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let lists =
@@ -149,6 +164,16 @@ impl TraceSummary {
     }
 }
 
+/// The last two labels of a URL's host. Services on this machine or its network, which have one, are all alike.
+fn site_of(url: &str) -> &str {
+    let host =
+        url.split_once("://").map_or("", |(_, rest)| rest.split(['/', ':', '?', '#']).next().unwrap_or(rest));
+    if !host.contains('.') || host.ends_with(|last: char| last.is_ascii_digit()) {
+        return "";
+    }
+    host.rmatch_indices('.').nth(1).map_or(host, |(dot, _)| &host[dot + 1..])
+}
+
 /// An element as a passing run saw it, to know it again once its locator stops matching. Only its role and
 /// label are kept as text; the rest are hashes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -169,4 +194,12 @@ pub struct Portrait {
     pub others: Vec<u32>,
     /// Whether another element of its kind, anywhere on the page, had its label.
     pub has_twins: bool,
+}
+
+/// The last green snapshot of a test. `PUT /v1/snapshots` takes a list of these, and keeps each test's newest from
+/// trunk. `POST /v1/snapshots/find` takes a list of test ids, and answers those that have one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GreenSnapshot {
+    pub test: crate::id::TestId,
+    pub portraits: Vec<Portrait>,
 }

@@ -3,6 +3,7 @@
 //! Each module below reads one kind of evidence and gives weighted signals, which [`classify`] adds up.
 
 mod action;
+mod browser;
 mod change;
 mod concentration;
 mod environment;
@@ -165,6 +166,12 @@ impl<'a> Facts<'a> {
         }
     }
 
+    /// Whose fault it is, if it is the change's.
+    fn culprit(&self) -> Label {
+        let shown = browser::shown(self.evidence).filter(|label| *label != Label::LikelyEnvironmentIssue);
+        shown.unwrap_or(self.touched.culprit())
+    }
+
     /// Whether this very commit has also passed.
     fn passed_too(&self) -> bool {
         self.case.failure.outcome == Outcome::Flaky || self.case.circumstances.passed_on_commit.is_some()
@@ -179,7 +186,9 @@ impl<'a> Facts<'a> {
     }
 
     fn has_trace(&self) -> bool {
-        self.evidence.is_some_and(|it| !it.attachments.is_empty() || crate::signature::has_stack(it))
+        self.evidence.is_some_and(|it| {
+            it.browser.is_some() || !it.attachments.is_empty() || crate::signature::has_stack(it)
+        })
     }
 
     /// A signal that this run itself shows.
@@ -202,7 +211,7 @@ impl Signal {
 }
 
 const READERS: &[fn(&Facts<'_>) -> Vec<Signal>] =
-    &[flakiness::signals, environment::signals, change::signals, record::signals];
+    &[flakiness::signals, environment::signals, browser::signals, change::signals, record::signals];
 
 pub fn classify(case: Case<'_>, policy: &Policy) -> Triage {
     let facts = Facts::of(case, &policy.rules);
@@ -218,7 +227,7 @@ pub fn classify(case: Case<'_>, policy: &Policy) -> Triage {
         (true, true) => CAP,
     };
     let confidence = confidence.min(cap);
-    let action = action::next(label, &facts);
+    let action = browser::action(label, &facts).unwrap_or_else(|| action::next(label, &facts));
     Triage {
         label,
         confidence,

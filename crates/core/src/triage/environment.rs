@@ -17,7 +17,10 @@ pub(super) fn signals(facts: &Facts<'_>) -> Vec<Signal> {
 
 /// Whether anything points to the environment.
 pub(super) fn is_suspect(facts: &Facts<'_>) -> bool {
-    facts.symptom.is_some() || incident(facts).is_some() || across_changes(facts).is_some()
+    facts.symptom.is_some()
+        || super::browser::shown(facts.evidence) == Some(LikelyEnvironmentIssue)
+        || incident(facts).is_some()
+        || across_changes(facts).is_some()
 }
 
 fn incident(facts: &Facts<'_>) -> Option<Signal> {
@@ -42,8 +45,8 @@ fn symptom(facts: &Facts<'_>) -> Option<Signal> {
 fn mass_failure(facts: &Facts<'_>) -> Option<Signal> {
     let spread = facts.case.failure.spread;
     let reach = spread.same_cause.max(spread.same_signature);
-    let label =
-        if facts.passed_too() || is_suspect(facts) { LikelyEnvironmentIssue } else { LikelyProductBug };
+    let blamed = super::browser::shown(facts.evidence).unwrap_or(LikelyProductBug);
+    let label = if facts.passed_too() || is_suspect(facts) { LikelyEnvironmentIssue } else { blamed };
     facts.outage.then(|| {
         let (tests, suites) = (count(reach.tests, "test"), count(reach.suites, "suite"));
         facts.signal(label, 30, format!("{tests} in {suites} failed this way together"))

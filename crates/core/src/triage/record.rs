@@ -39,7 +39,7 @@ fn streak(facts: &Facts<'_>, is_suspect: bool, is_familiar: bool) -> Option<Sign
             good.unwrap_or_default()
         );
         let weight = weight(if streak.broken { 40 } else { 20 });
-        return Some(Signal::new(facts.touched.culprit(), weight, text, streak.first_bad.cite()));
+        return Some(Signal::new(facts.culprit(), weight, text, streak.first_bad.cite()));
     }
     let attempts = facts.case.circumstances.failed_in_a_row.max(facts.case.failure.failed_attempts());
     let (usual, note) = match (is_familiar, facts.passed_too()) {
@@ -48,11 +48,7 @@ fn streak(facts: &Facts<'_>, is_suspect: bool, is_familiar: bool) -> Option<Sign
         (false, false) => (10, ""),
     };
     (attempts > 1).then(|| {
-        facts.signal(
-            facts.touched.culprit(),
-            weight(usual),
-            format!("it failed {attempts} attempts in a row{note}"),
-        )
+        facts.signal(facts.culprit(), weight(usual), format!("it failed {attempts} attempts in a row{note}"))
     })
 }
 
@@ -67,14 +63,14 @@ fn clean_record(facts: &Facts<'_>) -> Option<Signal> {
         before.into_iter().all(|outcome| outcome == Outcome::Passed) && assessment.recovery.is_none();
     (is_clean && passes + 1 >= facts.rules.new_below).then(|| {
         let text = format!("it had passed its last {} on trunk", count(passes, "run"));
-        facts.signal(facts.touched.culprit(), if passes >= LONG_RECORD { 20 } else { 10 }, text)
+        facts.signal(facts.culprit(), if passes >= LONG_RECORD { 20 } else { 10 }, text)
     })
 }
 
 /// A test that has failed before is no less able to catch a bug.
 fn new_error(facts: &Facts<'_>) -> Option<Signal> {
     let is_new = facts.has_history() && facts.inherited.is_none() && !flakiness::is_familiar(facts);
-    is_new.then(|| facts.signal(facts.touched.culprit(), 20, "it is not known to flake with this error"))
+    is_new.then(|| facts.signal(facts.culprit(), 20, "it is not known to flake with this error"))
 }
 
 fn one_variant(facts: &Facts<'_>) -> Option<Signal> {
@@ -82,7 +78,7 @@ fn one_variant(facts: &Facts<'_>) -> Option<Signal> {
         (facts.case.failure.test.variant.as_ref()?, &facts.case.circumstances.passed_variants);
     (!passed.is_empty()).then(|| {
         let text = format!("it failed in {own}, and passed in {}", passed.join(", "));
-        facts.signal(facts.touched.culprit(), 10, text)
+        facts.signal(facts.culprit(), 10, text)
     })
 }
 
@@ -92,7 +88,7 @@ fn duration(facts: &Facts<'_>) -> Option<Signal> {
     let took = failure.attempts.iter().rfind(|it| it.outcome == AttemptOutcome::Failed)?.duration_ms;
     let (short, long) = (usual.min(took), usual.max(took));
     // Failing early is what failures do; running long is a hang or a slowdown.
-    let (label, weight) = if took > usual { (facts.touched.culprit(), 10) } else { (Label::Unknown, 0) };
+    let (label, weight) = if took > usual { (facts.culprit(), 10) } else { (Label::Unknown, 0) };
     (short > 0 && long / FAR >= short && long - short >= 1000).then(|| {
         let [took, usual] = [took, usual].map(|millis| f64::from(millis) / 1000.0);
         facts.signal(label, weight, format!("it took {took:.1} s, where its last pass took {usual:.1} s"))
