@@ -56,6 +56,13 @@ pub struct GateBody {
     pub places: Vec<LogPlace>,
 }
 
+/// The query of a route that covers one repository or, without it, all that the caller may read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RepoQuery {
+    pub repo: Option<Text>,
+}
+
 pub const MAX_PAGE: u32 = 10_000;
 
 /// The query of `GET /v1/tests`, which answers a list of [`TestSummary`]. A page shorter than `limit` is the last.
@@ -221,6 +228,19 @@ pub struct SignatureGroup {
     pub covered: bool,
     /// How many other tests of the repository have failed with it.
     pub other_tests: u64,
+}
+
+impl SignatureGroup {
+    /// Fills in what the test's state says of this signature.
+    pub fn judge(&mut self, state: &TestState, now: Time) {
+        if let Some(record) = state.record_of(self.signature) {
+            (self.proven, self.witnesses) = (record.proven, record.witnesses.clone());
+        }
+        let active = state.lease.as_ref().filter(|lease| lease.status_at(now) == Status::Active);
+        self.covered = active.is_some_and(|lease| {
+            self.proven && lease.signatures.contains(&self.signature) || lease.pins(self.signature, now)
+        });
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

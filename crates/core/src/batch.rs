@@ -164,7 +164,7 @@ fn failures_in(
     suite.cases().filter(|case| case.code.has_failure()).map(failure_of).collect()
 }
 
-fn weight_of(failure: &Failure) -> usize {
+pub(crate) fn weight_of(failure: &Failure) -> usize {
     let evidence = failure.attempts.iter().filter_map(|attempt| attempt.evidence.as_ref());
     let names = failure.test.suite.len() + failure.test.name.len();
     256 + names + failure.attempts.len() * 32 + evidence.map(crate::upload::Evidence::weight).sum::<usize>()

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -26,7 +27,7 @@ pub const TRUNK_RUNS: usize = 1000;
 pub const CHANGE_RUNS: usize = 2000;
 
 /// What the ledger keeps of a failure.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     pub test: TestId,
     /// `Failed` or `Flaky`.

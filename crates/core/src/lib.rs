@@ -1,11 +1,13 @@
 //! Flakeline's rules as pure functions. Nothing here does I/O, reads a clock or is async.
 
+pub mod access;
 pub mod api;
 pub mod backtest;
 pub mod batch;
 pub mod browser;
 pub mod event;
 pub mod failure;
+mod findings;
 pub mod gate;
 pub mod health;
 pub mod id;
@@ -25,6 +27,7 @@ pub mod time;
 pub mod transition;
 pub mod triage;
 pub mod upload;
+pub mod watermark;
 pub mod wire;
 
 /// A string that is cheap to clone and, when short, to create.

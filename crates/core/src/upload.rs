@@ -107,6 +107,13 @@ impl Run {
         }
     }
 
+    /// Undoes [`Run::variant_of`].
+    pub fn own_variant(&self, variant: Option<&str>) -> Option<Text> {
+        let variant = variant.filter(|&variant| Some(variant) != self.variant.as_deref())?;
+        let own = self.variant.as_deref().and_then(|run| variant.strip_prefix(run)?.strip_prefix('/'));
+        Some(own.unwrap_or(variant).into())
+    }
+
     pub fn test_id(&self, result: &TestResult) -> TestId {
         let variant = self.variant_of(result.variant.as_deref());
         TestId::of(&self.repo, &result.suite, &without_zero_bytes(&result.name), variant.as_deref())

@@ -10,6 +10,7 @@ mod http;
 mod kafka;
 mod layers;
 mod log;
+mod scorer;
 mod slack;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,7 @@ pub use crate::github::{GitHub, GroupPattern};
 pub use crate::http::Http;
 pub use crate::kafka::{Kafka, Mechanism, Sasl, Tls};
 pub use crate::log::{Log, LogFormat};
+pub use crate::scorer::Scorer;
 pub use crate::slack::{Route, Slack, Weekly};
 pub use crate::webhooks::Webhook;
 
@@ -43,6 +45,7 @@ pub struct Settings {
     pub log: Log,
     pub kafka: Kafka,
     pub clickhouse: ClickHouse,
+    pub scorer: Scorer,
     pub slack: Slack,
     pub github: GitHub,
     /// By name.
@@ -66,6 +69,7 @@ impl Default for Settings {
             log: Log::default(),
             kafka: Kafka::default(),
             clickhouse: ClickHouse::default(),
+            scorer: Scorer::default(),
             slack: Slack::default(),
             github: GitHub::default(),
             webhooks: BTreeMap::new(),

@@ -1,26 +1,50 @@
 //! ClickHouse: every query, a module for each subject, and the launcher of the embedded engine.
 
+mod catalogue;
+mod columns;
 mod connect;
+mod cursor;
 pub mod embedded;
 mod error;
+mod executions;
+mod failures;
+mod flush;
+mod history;
+mod incidents;
+mod knowledge;
 mod migrate;
+mod shards;
+mod triage;
+mod verdicts;
+mod watermarks;
 
 use std::sync::Arc;
 
 use flakeline_settings::ClickHouse;
 
+pub use crate::catalogue::Search;
+pub use crate::cursor::Cursor;
 pub use crate::error::{Error, Result};
+pub use crate::flush::Flush;
+pub use crate::history::History;
+pub use crate::shards::{Horizon, ShardKey};
+pub use crate::watermarks::{Progress, Stage};
 
 #[derive(Clone)]
 pub struct Store {
     pub(crate) client: clickhouse::Client,
     settings: Arc<ClickHouse>,
+    seen: Arc<watermarks::Seen>,
 }
 
 impl Store {
     /// Connects on first use.
     pub fn new(settings: &ClickHouse) -> Result<Self> {
-        Ok(Store { client: connect::client(settings)?, settings: Arc::new(settings.clone()) })
+        Ok(Store {
+            client: connect::client(settings)?,
+            settings: Arc::new(settings.clone()),
+            seen: Arc::default(),
+        })
     }
 
     /// The server's version, if it answers and accepts our user. The database need not exist.

@@ -42,14 +42,25 @@ impl Service {
     }
 
     /// What it does until shutdown, apart from answering requests.
-    pub fn work(self, _context: Context) -> Option<Work> {
+    pub fn work(self, context: Context) -> Option<Work> {
         match self {
-            Collector | Api | Scorer | Classifier | Notifier | Expiry => None,
+            Scorer => Some(Box::pin(flakeline_scorer::run(context))),
+            Classifier => Some(Box::pin(flakeline_classifier::run(context))),
+            Collector | Api | Notifier | Expiry => None,
         }
     }
 }
 
 pub fn router(services: &[Service], context: &Context) -> Router {
     let takes_requests = services.iter().any(|service| service.takes_requests());
-    probes::router(context, Needs { store: services != [Collector], loops: !takes_requests })
+    let mut router =
+        probes::router(context, Needs { store: services != [Collector], loops: !takes_requests });
+    // The api takes uploads too, so that a client can be pointed at it with no proxy in front.
+    if takes_requests {
+        router = router.merge(flakeline_collector::router(context.clone()));
+    }
+    if services.contains(&Api) {
+        router = router.merge(flakeline_api::router(context.clone()));
+    }
+    router
 }
