@@ -2,6 +2,7 @@
 
 mod binaries;
 pub mod fakes;
+pub mod kafka;
 mod process;
 pub mod shared;
 mod stack;

@@ -1,6 +1,7 @@
 //! Flakeline's log, on Kafka or SQLite, and the consume loop that every worker shares.
 
 mod consume;
+pub mod dead_letters;
 mod embedded;
 mod kafka;
 mod log;

@@ -59,6 +59,12 @@ pub struct Message {
     pub payload: Vec<u8>,
 }
 
+impl From<Message> for Record {
+    fn from(Message { partition, payload, .. }: Message) -> Record {
+        Record { partition, payload }
+    }
+}
+
 /// Some of the records may have been kept all the same. Consumers count nothing twice, so send all again.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum PublishError {

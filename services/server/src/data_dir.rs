@@ -23,6 +23,11 @@ pub fn engine_dir(data_dir: &Path) -> PathBuf {
     data_dir.join("clickhouse")
 }
 
+/// In a folder of its own, since `data_dir` itself may be open to others.
+pub fn log_file(data_dir: &Path) -> PathBuf {
+    data_dir.join("log/log.sqlite")
+}
+
 impl DataDir {
     pub async fn lock(path: &Path) -> Result<Self> {
         let lock = create_private_dir(path).and_then(|()| File::create(path.join("lock")));
@@ -43,10 +48,10 @@ impl DataDir {
         }
     }
 
-    /// In a folder of its own, since `data_dir` itself may be open to others.
+    /// Makes its folder.
     pub fn log_file(&self) -> Result<PathBuf> {
         create_private_dir(&self.path.join("log"))?;
-        Ok(self.path.join("log/log.sqlite"))
+        Ok(log_file(&self.path))
     }
 
     /// Generates it on the first start.

@@ -3,6 +3,7 @@
 mod backends;
 mod check;
 mod data_dir;
+mod dead_letters;
 mod server;
 mod service;
 
@@ -44,6 +45,9 @@ enum Command {
     Migrate,
     /// Check the configuration, Kafka and ClickHouse, and change nothing
     Check,
+    /// List, replay or discard the messages that workers could not use
+    #[command(subcommand)]
+    DeadLetters(dead_letters::Command),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(name = embedded::CHILD_COMMAND, hide = true)]
@@ -63,6 +67,7 @@ fn run(Cli { config, command }: Cli) -> Result<()> {
         Command::Alone(service) => with_settings(config, async |settings| serve(settings, &[service]).await),
         Command::Migrate => with_settings(config, migrate),
         Command::Check => with_settings(config, check::run),
+        Command::DeadLetters(command) => with_settings(config, |it| dead_letters::run(it, command)),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "flakeline-server", &mut io::stdout());
             Ok(())

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use backon::{ConstantBuilder, Retryable};
+use futures_util::future::try_join_all;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
@@ -23,14 +24,14 @@ struct NoTopic(String);
 pub async fn prepare(log: &KafkaLog) -> anyhow::Result<()> {
     let metadata = log.metadata(None, PATIENCE).await?;
     let admin = options::client(&log.options.for_admin(), log.complaints.clone())?;
-    for &topic in Topic::ALL {
+    let prepare_one = async |&topic: &Topic| {
         let name = log.options.name(topic.name());
-        if partitions_of(&metadata, &name).is_some() {
-            check_message_limit(&admin, &name).await?;
-        } else {
-            create(&admin, &log.options, topic, metadata.brokers().len()).await?;
+        match partitions_of(&metadata, &name) {
+            Some(_) => check_message_limit(&admin, &name).await,
+            None => create(&admin, &log.options, topic, metadata.brokers().len()).await,
         }
-    }
+    };
+    try_join_all(Topic::ALL.iter().map(prepare_one).collect::<Vec<_>>()).await?;
     for &topic in Topic::ALL {
         let name = log.options.name(topic.name());
         let count = || async {
@@ -38,7 +39,7 @@ pub async fn prepare(log: &KafkaLog) -> anyhow::Result<()> {
             Ok(partitions_of(&metadata, &name).ok_or_else(|| NoTopic(name.clone()))?)
         };
         // Brokers learn of a new topic a moment after the controller has made it.
-        let shortly = ConstantBuilder::new().with_delay(Duration::from_millis(50)).with_max_times(200);
+        let shortly = ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(600);
         let count = count.retry(shortly).when(anyhow::Error::is::<NoTopic>).await?;
         ensure!(
             count >= PARTITIONS as usize,
