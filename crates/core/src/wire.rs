@@ -41,7 +41,7 @@ impl Packed {
     }
 
     /// Packs `results` in place of the upload's own: one part of an upload that is being split.
-    pub fn of_results(upload: &Upload, results: &[TestResult]) -> Packed {
+    pub fn of_results<'a>(upload: &Upload, results: impl IntoIterator<Item = &'a TestResult>) -> Packed {
         let head = Upload {
             run: upload.run.clone(),
             results: Vec::new(),

@@ -1,0 +1,174 @@
+//! Everything that the client prints goes through here, since names and messages are users' text.
+
+pub mod markdown;
+mod table;
+
+use std::fmt::{Display, Write as _};
+use std::io::Write as _;
+
+use flakeline_core::api::TestSummary;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+pub use self::table::Table;
+
+/// Lines for standard output.
+#[derive(Default)]
+pub struct Screen(String);
+
+impl Screen {
+    /// Adds exactly one line, whatever `text` holds.
+    pub fn line(&mut self, text: impl Display) {
+        self.0.push_str(inert(&text.to_string()).trim_end());
+        self.0.push('\n');
+    }
+
+    pub fn blank(&mut self) {
+        self.0.push('\n');
+    }
+
+    pub fn print(self) {
+        print_raw(&self.0);
+    }
+}
+
+/// A reader that has gone away, as `head` does, must not change the exit code.
+pub fn print_raw(text: &str) {
+    std::io::stdout().write_all(text.as_bytes()).ok();
+}
+
+/// Progress, on standard error.
+pub fn note(text: impl Display) {
+    writeln!(std::io::stderr(), "flakeline: {}", inert(&text.to_string())).ok();
+}
+
+pub fn warn(text: impl Display) {
+    note(format_args!("warning: {text}"));
+}
+
+/// A bar for reading so many bytes, drawn only on a terminal.
+pub fn progress(bytes: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
+    ProgressBar::new(bytes).with_style(style.expect("a valid template"))
+}
+
+pub fn json(document: &impl Serialize) -> anyhow::Result<()> {
+    print_raw(&inert_json(serde_json::to_string(document)?));
+    print_raw("\n");
+    Ok(())
+}
+
+/// The same document, with escapes for what JSON allows in a string but a terminal or CI log would act on.
+fn inert_json(json: String) -> String {
+    let json = if json.contains("##") { json.replace("##", r"#\u0023") } else { json };
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    json.chars().fold(String::with_capacity(json.len()), |mut escaped, c| {
+        if is_unprintable(c) {
+            write!(escaped, "\\u{:04x}", u32::from(c)).ok();
+        } else {
+            escaped.push(c);
+        }
+        escaped
+    })
+}
+
+/// Control characters, line separators and the marks that reorder text.
+fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One line with nothing for a terminal to act on. Colour codes go whole.
+fn printable(text: &str) -> String {
+    let mut pieces = text.split("\x1b[");
+    let first = pieces.next().unwrap_or_default();
+    let after_codes = pieces.map(|piece| {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        rest.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(rest)
+    });
+    let chars = std::iter::once(first).chain(after_codes).flat_map(str::chars);
+    chars.map(|c| if is_unprintable(c) { ' ' } else { c }).collect()
+}
+
+/// A printable line that no CI system takes for a command.
+fn inert(text: &str) -> String {
+    let mut line = printable(text);
+    // GitHub Actions, Azure Pipelines and TeamCity look for these anywhere in a line.
+    for command in ["##[", "##vso[", "##teamcity["] {
+        if line.contains(command) {
+            line = line.replace(command, &command.replace("##", "## "));
+        }
+    }
+    // GitHub Actions and Buildkite look at its start.
+    let indent = line.len() - line.trim_start().len();
+    if ["::", "--- ", "+++ ", "~~~ ", "^^^ "].iter().any(|marker| line[indent..].starts_with(marker)) {
+        line.insert(indent, '\\');
+    }
+    line
+}
+
+/// At most `width` characters of one line, with runs of blanks closed up.
+pub fn brief(text: &str, width: usize) -> String {
+    let line = printable(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(width) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+/// `suite::name [variant]`, which commands take as the name of a test.
+pub fn test_title(suite: &str, name: &str, variant: Option<&str>) -> String {
+    let title = if suite.is_empty() { name.to_owned() } else { format!("{suite}::{name}") };
+    match variant.filter(|variant| !variant.is_empty()) {
+        Some(variant) => format!("{title} [{variant}]"),
+        None => title,
+    }
+}
+
+pub fn title_of(test: &TestSummary) -> String {
+    test_title(&test.suite, &test.name, test.variant.as_deref())
+}
+
+/// Rounded down, so that only a clean record shows as 100%.
+pub fn percent(share: f64) -> String {
+    format!("{}%", (share * 100.0 + 1e-9).floor())
+}
+
+/// `1 test`, `2 tests`.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or_default();
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const HOSTILE: &str = r"(::|##|\[|vso|error|\x1b|\x1b\[31m|\n|\r|\x{9b}|\x{202e}|\x7f|\\| |é){0,12}";
+
+    #[test]
+    fn ordinary_names_print_as_they_are() {
+        assert_eq!(inert("tests::cart › \x1b[31mtotal\x1b[0m[é-1]"), "tests::cart › total[é-1]");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn no_line_holds_a_control_character_or_command(text in HOSTILE) {
+            let line = inert(&text);
+            prop_assert!(!line.contains(is_unprintable) && !line.trim_start().starts_with("::"));
+            prop_assert!(!line.contains("##[") && !line.contains("##vso["));
+        }
+
+        #[test]
+        fn json_is_as_harmless_and_means_the_same(text in HOSTILE) {
+            let json = inert_json(serde_json::to_string(&text).unwrap());
+            prop_assert!(!json.contains(is_unprintable) && !json.contains("##"));
+            prop_assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+        }
+    }
+}
