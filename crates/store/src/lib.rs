@@ -13,6 +13,7 @@ mod history;
 mod incidents;
 mod knowledge;
 mod migrate;
+mod outbox;
 mod shards;
 mod triage;
 mod verdicts;
@@ -27,6 +28,7 @@ pub use crate::cursor::Cursor;
 pub use crate::error::{Error, Result};
 pub use crate::flush::Flush;
 pub use crate::history::History;
+pub use crate::outbox::{Backlog, Lane, Letter, Standing};
 pub use crate::shards::{Horizon, ShardKey};
 pub use crate::watermarks::{Progress, Stage};
 

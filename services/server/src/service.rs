@@ -46,7 +46,8 @@ impl Service {
         match self {
             Scorer => Some(Box::pin(flakeline_scorer::run(context))),
             Classifier => Some(Box::pin(flakeline_classifier::run(context))),
-            Collector | Api | Notifier | Expiry => None,
+            Notifier => Some(Box::pin(flakeline_notifier::run(context))),
+            Collector | Api | Expiry => None,
         }
     }
 }

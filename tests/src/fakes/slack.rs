@@ -263,7 +263,7 @@ impl Workspace {
             "apps.connections.open" => Ok(json!({"url": self.socket_url})),
             "chat.postMessage" => self.post(&self.channel(text(&body["channel"]), true)?, body),
             "chat.update" => self.update(body),
-            "conversations.list" => {
+            "users.conversations" => {
                 let entry = |name: &String| json!({"id": id_of(name), "name": name});
                 Ok(page("channels", self.channels.iter().map(entry).collect(), request))
             }

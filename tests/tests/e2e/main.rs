@@ -3,4 +3,5 @@
 mod embedded_clickhouse;
 mod log;
 mod migrations;
+mod notifications;
 mod startup;

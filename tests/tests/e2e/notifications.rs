@@ -1,0 +1,4 @@
+//! Slack, GitHub and webhooks, through the real binaries.
+
+mod ci;
+mod slack;

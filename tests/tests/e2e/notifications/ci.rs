@@ -1,0 +1,52 @@
+//! A repository's CI, which uploads runs to a stack.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use flakeline_tests::Stack;
+use serde_json::{Value, json};
+
+pub const REPO: &str = "acme/shop";
+pub const FLAKY: &[&str] = &["failed", "passed"];
+pub const FAILED: &[&str] = &["failed"];
+pub const PASSED: &[&str] = &["passed"];
+
+/// A test of the cart's team, which fails in a way of its own.
+pub fn result(name: &str, outcomes: &[&str]) -> Value {
+    let attempt = |outcome: &&str| match *outcome {
+        "failed" => {
+            json!({"outcome": outcome, "type": "TimeoutError", "message": format!("{name} lost the basket")})
+        }
+        _ => json!({"outcome": outcome}),
+    };
+    let attempts: Vec<_> = outcomes.iter().map(attempt).collect();
+    json!({"suite": "tests.cart", "name": name, "file": "tests/test_cart.py", "owner": "@acme/cart", "attempts": attempts})
+}
+
+/// A new run of a new commit on trunk, unless `differently` says otherwise.
+pub fn run(stack: &Stack, differently: Value) -> Value {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    let id = NEXT.fetch_add(1, Ordering::Relaxed);
+    let mut run = json!({"repo": REPO, "branch": "main", "commit": format!("c{id}"), "id": id, "job": "unit", "at": stack.now()});
+    for (key, value) in differently.as_object().expect("an object") {
+        run[key] = value.clone();
+    }
+    run
+}
+
+/// Returns once the results are scored.
+pub async fn upload(stack: &Stack, run: &Value, results: &[Value]) {
+    upload_all(stack, &[(run.clone(), results.to_vec())]).await;
+}
+
+pub async fn upload_all(stack: &Stack, uploads: &[(Value, Vec<Value>)]) {
+    let line =
+        |(run, results): &(Value, Vec<Value>)| format!("{}\n", json!({"run": run, "results": results}));
+    stack.write("history.jsonl", uploads.iter().map(line).collect::<String>());
+    stack.flakeline("import history.jsonl --wait").await.exits(0);
+}
+
+/// So many runs on trunk with the same results.
+pub async fn on_trunk(stack: &Stack, runs: usize, results: &[Value]) {
+    upload_all(stack, &(0..runs).map(|_| (run(stack, json!({})), results.to_vec())).collect::<Vec<_>>())
+        .await;
+}
