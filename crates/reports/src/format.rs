@@ -66,6 +66,7 @@ pub fn read(mut input: impl Read, paths: &mut Paths, mask: &Mask) -> Result<Repo
         Format::BuildEvents => bazel::read(text, &mut report)?,
         Format::Log => go::read(text, &mut report)?,
     }
+    paths.tell_apart(&mut report.results);
     Ok(report)
 }
 
@@ -176,7 +177,9 @@ pub fn may_be_report(path: &Path) -> bool {
         }
         // Bazel keeps each log beside a report of the same tests.
         Format::Log if extension == "log" && path.with_extension("xml").exists() => false,
-        Format::Log if structured || matches!(&*extension, "" | "log" | "txt" | "out") => {
+        // A runner that died may have left its last words where its report should be.
+        Format::Log if structured => !head.trim_start().starts_with(['[', '/']),
+        Format::Log if matches!(&*extension, "" | "log" | "txt" | "out") => {
             let mut buffer = Vec::new();
             let is_sign = |line: Cow<'_, str>| (!line.is_empty()).then(|| go::is_sign(&line));
             std::iter::from_fn(|| next_line(&mut text, &mut buffer).ok().and_then(is_sign)).any(|found| found)

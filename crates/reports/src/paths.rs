@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use flakeline_core::Text;
+use flakeline_core::upload::TestResult;
 use foldhash::HashMap;
 
 const MONOREPO_FOLDERS: [&str; 4] = ["/packages/", "/apps/", "/libs/", "/services/"];
@@ -13,6 +14,8 @@ pub struct Paths {
     /// The report's own folder and those above it in the checkout, nearest first, relative to the root.
     bases: Vec<String>,
     labels: HashMap<Text, Text>,
+    /// The absolute paths that each label was guessed for, with no checkout to go by.
+    guesses: HashMap<Text, Vec<String>>,
 }
 
 impl Paths {
@@ -21,7 +24,7 @@ impl Paths {
         let inside = report.strip_prefix(root).ok().filter(|_| root.is_absolute());
         let folders = inside.into_iter().flat_map(|report| report.ancestors().skip(1));
         let bases = folders.map(|folder| forward(&folder.to_string_lossy())).collect();
-        Paths { root: root.into(), bases, labels: HashMap::default() }
+        Paths { root: root.into(), bases, labels: HashMap::default(), guesses: HashMap::default() }
     }
 
     /// `path` relative to the checkout, as far as that can be known.
@@ -31,7 +34,11 @@ impl Paths {
         }
         let plain = forward(path);
         let label = if is_absolute(&plain) {
-            Text::new(self.in_checkout(&plain).unwrap_or_else(|| conventional_tail(&plain)))
+            self.in_checkout(&plain).map(Text::new).unwrap_or_else(|| {
+                let guess = Text::new(conventional_tail(&plain));
+                self.guesses.entry(guess.clone()).or_default().push(plain);
+                guess
+            })
         } else {
             // A monorepo's package writes paths relative to itself, and its report somewhere below itself.
             let mut candidates = self.bases.iter().map(|base| forward(&format!("./{base}/{plain}")));
@@ -39,6 +46,25 @@ impl Paths {
         };
         self.labels.insert(path.into(), label.clone());
         label
+    }
+
+    /// Where files were given one label, begins their suites with the folders in which they differ.
+    pub fn tell_apart(&self, results: &mut [TestResult]) {
+        let mut missing: HashMap<&str, (&str, &str)> = HashMap::default();
+        for (label, paths) in self.guesses.iter().filter(|(_, paths)| paths.len() > 1) {
+            let shared =
+                |path: &String| path.bytes().zip(paths[0].bytes()).take_while(|(a, b)| a == b).count();
+            let shared = &paths[0].as_bytes()[..paths.iter().map(shared).min().unwrap_or(0)];
+            let start = memchr::memrchr(b'/', shared).map_or(0, |at| at + 1);
+            let folders = |path: &'_ str| start.min(path.len() - label.len())..path.len() - label.len();
+            missing.extend(paths.iter().map(|path| (path.as_str(), (label.as_str(), &path[folders(path)]))));
+        }
+        for result in results.iter_mut().filter(|_| !missing.is_empty()) {
+            let found = result.file.as_deref().and_then(|file| missing.get(file));
+            if let Some((_, folders)) = found.filter(|(label, _)| result.suite.starts_with(label)) {
+                result.suite = smol_str::format_smolstr!("{folders}{}", result.suite);
+            }
+        }
     }
 
     /// The label of `file`, which its runner gives relative to `folder`.

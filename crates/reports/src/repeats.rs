@@ -67,10 +67,10 @@ impl PartialEq for Identity<'_> {
 impl Eq for Identity<'_> {}
 
 /// Where a record is: which list, and where in it.
-type Place = (usize, usize);
+pub type Place = (usize, usize);
 
 /// The places of each test that has several records, in order.
-fn repeated(lists: &[&mut Vec<TestResult>]) -> Vec<Vec<Place>> {
+pub fn repeated(lists: &[&mut Vec<TestResult>]) -> Vec<Vec<Place>> {
     let mut first_places = HashMap::default();
     first_places.reserve(lists.iter().map(|list| list.len()).sum());
     let mut groups: HashMap<Place, Vec<Place>> = HashMap::default();

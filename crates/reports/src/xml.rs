@@ -210,6 +210,10 @@ impl Element {
         self.attributes.iter().any(|(name, _)| name == key)
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.attributes.iter().map(|(name, _)| name.as_str())
+    }
+
     /// An attribute's value, or nothing.
     pub fn get(&self, key: &str) -> &str {
         self.attributes.iter().find(|(name, _)| name == key).map_or("", |(_, value)| value)

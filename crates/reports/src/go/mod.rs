@@ -103,7 +103,7 @@ impl Log {
             }
             (_, Some(outcome)) if test.is_empty() => {
                 let package = self.open.remove(name).unwrap_or_default();
-                let ending = if outcome == AttemptOutcome::Failed { Ending::Failed } else { Ending::Passed };
+                let ending = Ending::of(outcome == AttemptOutcome::Failed);
                 // The compiler's own event has already said why.
                 if event.failed_build.is_empty() || self.report.errors.is_empty() || !package.is_empty() {
                     self.end_package(package, name, ending);
@@ -143,10 +143,10 @@ impl Log {
             }
             Line::Package { name, failed, cached } => {
                 self.has_package_lines = true;
-                // The exit of a step or of `go test` itself may have left a bare verdict behind.
                 let mut package = std::mem::take(&mut self.printing);
                 package.cached = cached;
-                if package.is_quiet() && !self.in_summary && !line.contains("[no test") && !self.has_events {
+                let has_tests = !line.contains("[no test") && !line.ends_with(" failed]");
+                if package.is_quiet() && has_tests && !self.in_summary && !self.has_events {
                     self.report.warning = Some("passing tests are not listed; run go test with -json or -v");
                 }
                 if line.ends_with(" failed]") {
@@ -154,7 +154,7 @@ impl Log {
                     self.report.error(name, &format!("did not build\n{output}"));
                 }
                 if !self.in_summary && (!line.ends_with(" failed]") || !package.is_empty()) {
-                    self.end_package(package, name, if failed { Ending::Failed } else { Ending::Passed });
+                    self.end_package(package, name, Ending::of(failed));
                 }
             }
             _ if self.in_summary => {}
@@ -169,7 +169,7 @@ impl Log {
             }
             Line::Verdict { failed } => {
                 self.note_verdict(failed, line);
-                self.printing.give_verdict();
+                self.printing.give_verdict(failed);
             }
             Line::StepFailed => self.note_verdict(true, line),
             Line::Cancelled => self.report.stop(|| "the CI job was cancelled".into()),
@@ -207,8 +207,8 @@ impl Log {
         }
         let last = std::mem::take(&mut self.printing);
         if !last.is_empty() {
-            let ran_alone = last.has_verdict() && !self.has_package_lines;
-            self.end_package(last, "", if ran_alone { Ending::Passed } else { Ending::Missing });
+            let ending = last.verdict.filter(|_| !self.has_package_lines).unwrap_or(Ending::Missing);
+            self.end_package(last, "", ending);
         }
         let mut runs = std::mem::take(&mut self.runs);
         if self.has_events || self.has_reruns {

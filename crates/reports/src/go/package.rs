@@ -23,7 +23,8 @@ pub struct Package {
     crash: Option<Crash>,
     /// Tests announce their start, as they do with `-v` and `-json`.
     is_verbose: bool,
-    has_verdict: bool,
+    /// The bare `PASS` or `FAIL` that the binary prints when it has run everything.
+    pub verdict: Option<Ending>,
     pub cached: bool,
 }
 
@@ -48,6 +49,12 @@ pub enum Ending {
     Missing,
 }
 
+impl Ending {
+    pub fn of(failed: bool) -> Ending {
+        if failed { Ending::Failed } else { Ending::Passed }
+    }
+}
+
 impl Package {
     pub fn is_empty(&self) -> bool {
         self.cases.is_empty()
@@ -61,10 +68,6 @@ impl Package {
         !self.is_verbose
     }
 
-    pub fn has_verdict(&self) -> bool {
-        self.has_verdict
-    }
-
     pub fn run(&mut self, name: &str) {
         self.is_verbose = true;
         self.begin(name);
@@ -75,7 +78,7 @@ impl Package {
         let (name, place) = (Text::new(name), self.cases.len());
         self.latest.insert(name.clone(), place);
         self.cases.push(Case { name, outcome: None, duration_ms: 0, output: String::new() });
-        (self.current, self.running, self.has_verdict) = (Some(place), self.running + 1, false);
+        (self.current, self.running, self.verdict) = (Some(place), self.running + 1, None);
         place
     }
 
@@ -100,7 +103,8 @@ impl Package {
             let mut parents = name.match_indices('/').map(|(at, _)| &name[..at]);
             before.trim().is_empty() && parents.next().is_some_and(|parent| self.latest.contains_key(parent))
         };
-        before.is_empty() || self.running_case(name).is_some() || !self.is_verbose && is_nested()
+        let is_quiet_result = !self.is_verbose && (!before.starts_with(' ') || is_nested());
+        before.is_empty() || self.running_case(name).is_some() || is_quiet_result
     }
 
     pub fn end(&mut self, name: &str, outcome: AttemptOutcome, duration_ms: u32, mask: &Mask) {
@@ -115,9 +119,9 @@ impl Package {
         }
     }
 
-    pub fn give_verdict(&mut self) {
+    pub fn give_verdict(&mut self, failed: bool) {
         self.carry_on();
-        (self.current, self.has_verdict) = (None, true);
+        (self.current, self.verdict) = (None, Some(Ending::of(failed)));
     }
 
     /// A line of text.
@@ -131,7 +135,7 @@ impl Package {
     /// The text of an event, which may be part of a line.
     pub fn output_event(&mut self, test: &str, text: &str) {
         match text.trim_end() {
-            "PASS" | "FAIL" if test.is_empty() => self.give_verdict(),
+            line @ ("PASS" | "FAIL") if test.is_empty() => self.give_verdict(line == "FAIL"),
             line if test.is_empty() && line.starts_with("ok  \t") => self.cached = line.contains("(cached)"),
             line if failure::is_framing(line) => {}
             _ => self.write(self.latest.get(test).copied(), text),
@@ -157,15 +161,7 @@ impl Package {
         if ending == Ending::Passed {
             self.carry_on();
         }
-        if self.has_verdict {
-            // A benchmark that passes has no result.
-            let is_benchmark =
-                |case: &&mut Case| case.outcome.is_none() && case.name.starts_with("Benchmark");
-            self.cases
-                .iter_mut()
-                .filter(is_benchmark)
-                .for_each(|case| case.outcome = Some(AttemptOutcome::Skipped));
-        }
+        self.settle(ending);
         self.explain(name, ending, report);
         let failed = |case: &&Case| matches!(case.outcome, None | Some(AttemptOutcome::Failed));
         let parents = self.cases.iter().filter(failed).flat_map(|case| failure::parents(&case.name));
@@ -194,7 +190,26 @@ impl Package {
             };
             TestResult { cached: self.cached, ..report::case(suite.clone(), case.name.clone(), attempt) }
         };
-        self.cases.iter().map(record).collect()
+        let ran = |case: &&Case| !is_benchmark(case) || case.outcome != Some(AttemptOutcome::Passed);
+        self.cases.iter().filter(ran).map(record).collect()
+    }
+
+    /// Ends the cases that passed without a result of their own: benchmarks, and those whose result an old
+    /// version of Go lost, which a pass around them vouches for.
+    fn settle(&mut self, ending: Ending) {
+        for place in (0..self.cases.len()).filter(|_| self.running > 0) {
+            let case = &self.cases[place];
+            let parent = failure::parents(&case.name).next().and_then(|parent| self.latest.get(parent));
+            let parent_passed =
+                parent.is_some_and(|&it| self.cases[it].outcome == Some(AttemptOutcome::Passed));
+            if parent_passed
+                || self
+                    .verdict
+                    .is_some_and(|verdict| [verdict, ending] == [Ending::Passed; 2] || is_benchmark(case))
+            {
+                self.cases[place].outcome.get_or_insert(AttemptOutcome::Passed);
+            }
+        }
     }
 
     /// Notes an early stop, and a failure that no test accounts for.
@@ -204,7 +219,7 @@ impl Package {
         let crash = self.crash.as_ref().map(|crash| failure::crash(&crash.text).headline());
         if let Some(crash) = &crash {
             report.stop(|| format!("{name} crashed: {crash}"));
-        } else if unfinished || failed && !self.is_verbose && !self.has_verdict {
+        } else if unfinished || failed && !self.is_verbose && self.verdict.is_none() {
             report.stop(|| format!("{name} exited before its tests ended"));
         }
         let in_failed_test = |crash: &Crash| {
@@ -219,4 +234,8 @@ impl Package {
             report.error(name, &join(["failed outside its tests", why.trim()], ": "));
         }
     }
+}
+
+fn is_benchmark(case: &Case) -> bool {
+    case.name.starts_with("Benchmark")
 }

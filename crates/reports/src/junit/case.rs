@@ -6,7 +6,7 @@ use std::io::BufRead;
 use flakeline_core::Text;
 use flakeline_core::upload::{Attempt, AttemptOutcome, TestResult};
 
-use super::{Reader, dialect, failure};
+use super::{Reader, dialect, failure, pytest};
 use crate::error::Cause;
 use crate::fault::{self, Fault};
 use crate::paths::{is_absolute, is_source_file};
@@ -71,7 +71,7 @@ impl<R: BufRead> Reader<'_, R> {
             None if status != Status::Plain(AttemptOutcome::Failed) => {}
             body => self.judge(&mut result, status, body.unwrap_or_default()),
         }
-        self.record(result);
+        self.report.results.push(result);
         Ok(())
     }
 
@@ -130,7 +130,9 @@ impl<R: BufRead> Reader<'_, R> {
                     append(&mut self.output, "\n");
                 }
                 "failure" | "error" => body.get_or_insert_default().failures.push(self.xml.element()?),
-                "flakyFailure" | "flakyError" => body.get_or_insert_default().flaky.push(self.xml.element()?),
+                "flakyFailure" | "flakyError" | "rerun" => {
+                    body.get_or_insert_default().flaky.push(self.xml.element()?)
+                }
                 "rerunFailure" | "rerunError" => {
                     body.get_or_insert_default().reruns.push(self.xml.element()?)
                 }
@@ -195,7 +197,7 @@ impl<R: BufRead> Reader<'_, R> {
             self.report.error(&crate::text::join([result.suite.as_str(), &result.name], " › "), &what);
         }
         let mut evidence = failure::output(&self.output);
-        evidence.step = body.failures.first().map_or("", failure::step_of).into();
+        evidence.step = body.failures.first().map_or("", pytest::step_of).into();
         let attached =
             body.properties.iter().filter(|property| property.get("name").starts_with("attachment"));
         let paths = attached
@@ -221,22 +223,6 @@ impl<R: BufRead> Reader<'_, R> {
             _ => {}
         }
         Skip::Plain
-    }
-
-    fn record(&mut self, mut result: TestResult) {
-        let is_same =
-            |previous: &mut TestResult| previous.name == result.name && previous.suite == result.suite;
-        if self.runner == Runner::Pytest
-            && self.report.results.len() > self.first_of_suite
-            && let Some(mut previous) = self.report.results.pop_if(is_same)
-        {
-            let continues = failure::continues(&mut previous, &mut result, self.report);
-            self.report.results.push(previous);
-            if continues {
-                return;
-            }
-        }
-        self.report.results.push(result);
     }
 }
 

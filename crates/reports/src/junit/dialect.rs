@@ -19,6 +19,12 @@ pub fn of_group(group: &Element) -> Runner {
         name if name.ends_with(".xctest") || name.starts_with("xcresult") => Runner::Xcode,
         _ if group.get("xsi:noNamespaceSchemaLocation").contains("surefire") => Runner::Surefire,
         _ if !is_suite && group.has("uuid") && group.has("timestamp") => Runner::Nextest,
+        // `junit_suite_name` can be anything, but nobody else puts the counts in this order.
+        _ if group.keys().take(5).eq(["name", "errors", "failures", "skipped", "tests"])
+            && group.has("hostname") =>
+        {
+            Runner::Pytest
+        }
         // Playwright always writes both, empty unless they are configured.
         _ if !is_suite
             && group.has("id")

@@ -25,7 +25,7 @@ pub fn faults(runner: Runner, element: &Element, name: &str, output: &str) -> Ve
     let given = Fault::new(element.get("type"), element.get("message"), &body);
     let fault = match runner {
         Runner::Go if matches!(&*given.message, "" | "Failed") => return go::faults(&given.trace),
-        Runner::Pytest if given.error_type.is_empty() => pytest(given),
+        Runner::Pytest if given.error_type.is_empty() => super::pytest::fault(given),
         Runner::Playwright => return playwright(given),
         Runner::Node => node(given),
         Runner::Nextest => nextest(given, output),
@@ -71,29 +71,6 @@ fn plain(runner: Runner, given: Fault, name: &str) -> Fault {
 /// Mocha prints the difference below the frames.
 fn mocha_diff(runner: Runner, body: &str) -> &str {
     body.find("+ expected - actual").filter(|_| runner == Runner::Mocha).map_or("", |at| &body[at..])
-}
-
-const TEARDOWN: &str = "teardown";
-
-fn pytest(mut given: Fault) -> Fault {
-    let wrapped = pattern!(r#"(?s)^failed on (setup|teardown) with "(.*)"$"#).captures(&given.message);
-    let (phase, message) =
-        wrapped.map_or_else(Default::default, |found| (found[1].to_owned(), found[2].to_owned()));
-    let marked = || join(given.trace.lines().filter_map(|line| line.strip_prefix("E ")).map(str::trim), "\n");
-    if !phase.is_empty() {
-        given.message = message;
-    } else if matches!(
-        &*given.message,
-        "" | "collection failure" | "test setup failure" | "test teardown failure"
-    ) || given.message.contains("\nE ")
-    {
-        given.message = Some(marked()).filter(|marked| !marked.is_empty()).unwrap_or(given.message);
-    }
-    let mut fault = given.with_type_from_message();
-    if fault.error_type.is_empty() && fault.message.starts_with("assert ") {
-        fault.error_type = "AssertionError".into();
-    }
-    fault
 }
 
 /// The body is what the terminal shows: a heading, each error of the first attempt, then each retry.
@@ -201,46 +178,5 @@ pub fn is_outside_tests(
                     && runner != Runner::Ctest
                     && runner != Runner::Bazel
         }
-    }
-}
-
-/// pytest's ids are unique, so a record that repeats the one before it is more of the same test.
-pub fn continues(earlier: &mut TestResult, later: &mut TestResult, report: &Report) -> bool {
-    let (Some(last), Some(next)) = (earlier.attempts.last_mut(), later.attempts.first()) else {
-        return false;
-    };
-    match last.outcome {
-        // pytest-rerunfailures writes a failed attempt as a bare record.
-        AttemptOutcome::Passed => {
-            last.outcome = AttemptOutcome::Failed;
-            earlier.attempts.append(&mut later.attempts);
-        }
-        AttemptOutcome::Failed
-            if next.evidence.as_ref().is_some_and(|evidence| evidence.step == TEARDOWN) =>
-        {
-            let [first, second] = [&*last, next].map(|attempt| attempt.evidence.clone().unwrap_or_default());
-            let output = join([first.output.as_str(), &second.output], "\n");
-            let attachments = [first.attachments.as_slice(), &second.attachments].concat();
-            let faults = [first, second].map(|e| Fault {
-                error_type: e.error_type,
-                message: e.message,
-                trace: e.trace,
-            });
-            let both = Evidence { attachments, output, ..Evidence::default() };
-            *last = report.failed(last.duration_ms.max(next.duration_ms), faults.into(), both);
-        }
-        _ => return false,
-    }
-    true
-}
-
-/// The phase in which a pytest fixture failed.
-pub fn step_of(failure: &Element) -> &'static str {
-    match failure.get("message") {
-        message if message.starts_with("failed on setup") || message == "test setup failure" => "setup",
-        message if message.starts_with("failed on teardown") || message == "test teardown failure" => {
-            TEARDOWN
-        }
-        _ => "",
     }
 }

@@ -4,6 +4,7 @@ mod case;
 mod dialect;
 mod failure;
 mod identity;
+mod pytest;
 
 use std::io::BufRead;
 
@@ -88,6 +89,9 @@ impl<R: BufRead> Reader<'_, R> {
         let mut output = String::new();
         self.children(&head, &mut output)?;
         self.share_output(first, &output);
+        if is_suite && self.runner == Runner::Pytest && self.first_of_suite == first {
+            pytest::join_records(self.report, first, count(head.get("tests")));
+        }
         if self.report.errors.len() == errors_before {
             let claimed = count(head.get("failures")) + count(head.get("errors"));
             self.report.check_header(head.get("name"), claimed, self.failures_shown - shown_before);
