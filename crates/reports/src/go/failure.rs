@@ -44,6 +44,8 @@ pub fn crash(text: &str) -> Fault {
 /// Go prints `t.Log` and `t.Error` alike, so every such entry is part of the message. Other output is not,
 /// unless there is nothing else.
 pub fn faults(output: &str) -> Vec<Fault> {
+    // The mark of a cut would otherwise end the entry that it falls in.
+    let output = output.replace("\n[…]\n", " […] ");
     let output = clean(&join(output.lines().filter(|line| !is_framing(line)), "\n"));
     let entry = pattern!(r"^\s*(?:\S+: )?\S+\.go:\d+:(?: |$)");
     let (mut entries, mut in_entry) = (Vec::new(), false);
