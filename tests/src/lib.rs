@@ -4,6 +4,7 @@ mod binaries;
 pub mod fakes;
 pub mod kafka;
 mod process;
+pub mod runners;
 pub mod shared;
 mod stack;
 

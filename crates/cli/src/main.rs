@@ -12,6 +12,7 @@ mod job;
 mod mask;
 mod output;
 mod server;
+mod tee;
 mod text_file;
 mod verdict;
 

@@ -1,7 +1,9 @@
 //! One binary, so that the tests share a build and their servers. A module for each subject.
 
+mod client;
 mod embedded_clickhouse;
 mod log;
 mod migrations;
 mod notifications;
+mod runners;
 mod startup;

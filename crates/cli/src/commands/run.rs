@@ -1,7 +1,9 @@
 //! `flakeline run`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Context as _;
@@ -11,16 +13,20 @@ use foldhash::HashMap;
 
 use crate::app::{App, Exit};
 use crate::checkout::Checkout;
-use crate::child;
+use crate::child::{self, Ended};
 use crate::context::{Context, RunFlags};
 use crate::job::{self, Job, ReadFlags, real_path};
+use crate::tee;
 use crate::verdict::{self, GateFlags};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The file, folder or glob where the command writes its reports (repeatable)
-    #[arg(long = "report", required = true, value_name = "GLOB", num_args = 1..)]
+    #[arg(long = "report", required_unless_present = "tee", value_name = "GLOB", num_args = 1..)]
     reports: Vec<PathBuf>,
+    /// Keep the command's standard output in this file and read it as a report, as `go test` needs
+    #[arg(long, value_name = "FILE")]
+    tee: Option<PathBuf>,
     /// The command that runs the tests
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -32,7 +38,8 @@ pub struct Args {
     run: RunFlags,
 }
 
-pub fn run(args: Args, app: &App) -> anyhow::Result<Exit> {
+pub fn run(mut args: Args, app: &App) -> anyhow::Result<Exit> {
+    args.reports.extend(args.tee.clone());
     // Before the tests, which may change tracked files.
     let checkout = Checkout::find(&app.env);
     let mut context = Context::discover(&args.run, &app.env, &checkout);
@@ -40,13 +47,7 @@ pub fn run(args: Args, app: &App) -> anyhow::Result<Exit> {
 
     let earlier = job::find_each(&args.reports, |_| true)?.files;
     let earlier: HashMap<_, _> = earlier.iter().map(|file| (real_path(file), file.modified)).collect();
-    let (program, arguments) = args.command.split_first().context("give a command after --")?;
-    let ended = child::run(program, arguments, |command| {
-        if app.json {
-            command.stdout(std::io::stderr());
-        }
-    });
-    let ended = ended.with_context(|| format!("cannot run {}", program.display()))?;
+    let ended = execute(&args.command, args.tee.as_deref(), app)?;
 
     // A file is compared with itself and not with a clock, which a mounted volume may not share.
     let is_fresh =
@@ -56,4 +57,22 @@ pub fn run(args: Args, app: &App) -> anyhow::Result<Exit> {
     reading.errors.extend(ended.interrupted);
     let job = Job::new(reading, &found.files, context, &args.run, &checkout);
     verdict::judge(job, Some(ended.exit_code), found.not_found, &args.gate, app)
+}
+
+/// With `--json`, standard output is kept for the verdict, and the command's goes to standard error.
+fn execute(command: &[OsString], tee: Option<&Path>, app: &App) -> anyhow::Result<Ended> {
+    let (program, arguments) = command.split_first().context("give a command after --")?;
+    let run = |output: Option<&File>| {
+        let ended = child::run(program, arguments, |command| match output.map(File::try_clone) {
+            Some(Ok(file)) => _ = command.stdout(file),
+            _ if app.json => _ = command.stdout(io::stderr()),
+            _ => {}
+        });
+        ended.with_context(|| format!("cannot run {}", program.display()))
+    };
+    let Some(path) = tee else { return run(None) };
+    let onward: Box<dyn Write + Send> =
+        if app.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+    tee::through(path, onward, |file| run(Some(file)))
+        .with_context(|| format!("cannot write {}", path.display()))?
 }

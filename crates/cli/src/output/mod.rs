@@ -32,6 +32,12 @@ impl Screen {
     }
 }
 
+impl Display for Screen {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// A reader that has gone away, as `head` does, must not change the exit code.
 pub fn print_raw(text: &str) {
     std::io::stdout().write_all(text.as_bytes()).ok();
