@@ -154,7 +154,7 @@ impl Repo {
             let shard = &mut self.shards[usize::from(batch.shard)];
             let moment = Moment { position: *position, stamp: now };
             let Some(recorded) = shard.record(batch, moment, policy, &mut budget) else { continue };
-            self.memory.note_batch(batch, &recorded);
+            self.memory.note_tests(&recorded.listed.changed);
             shard.take_changed().for_each(|versioned| self.memory.note_state(&versioned.state));
             findings.get_or_insert_with(Vec::new).extend(recorded.findings);
         }

@@ -82,6 +82,8 @@ pub struct Circumstances {
     pub passed_on_commit: Option<Origin>,
     /// The test's other variants that passed in the same upload.
     pub passed_variants: Vec<crate::Text>,
+    /// How long it took in the job's newest run on trunk before this, or zero if it did not simply pass there.
+    pub usual_ms: u32,
 }
 
 /// On the triage topic: one failure or one transition, judged.

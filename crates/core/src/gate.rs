@@ -347,12 +347,7 @@ impl Judge<'_> {
             if !lease.signatures.contains(&signature.id) {
                 return Err("it is quarantined, but this is not an error that its lease covers".to_owned());
             }
-            if !state
-                .record_of(signature.id)
-                .is_some_and(|it| it.is_proven_without(&self.source.origin, rules))
-            {
-                return Err("the proof that this error is flaky rests on this very change".to_owned());
-            }
+            self.check_proof(state, signature.id)?;
         }
         if failure.is_outage(self.request.totals, rules) {
             return Err(format!(
@@ -371,6 +366,20 @@ impl Judge<'_> {
             (Status::Rejected, ..) => Err("it was rejected, and should no longer run".to_owned()),
             _ => Err("it is not quarantined".to_owned()),
         }
+    }
+
+    fn check_proof(&self, state: &TestState, signature: SignatureId) -> Result<(), String> {
+        let (run, rules) = (&self.source.origin, &self.policy.rules);
+        let Some(record) = state.record_of(signature).filter(|it| it.is_proven_without(run, rules)) else {
+            return Err("the proof that this error is flaky rests on this very change".to_owned());
+        };
+        // A commit that passed and has only failed since may be a date or a dependency that moved.
+        let streak = state.assessment.streak.as_ref().filter(|streak| streak.executions > 1);
+        let is_in_streak = |it: &Origin| streak.is_some_and(|streak| streak.holds(it));
+        if !record.is_proven_by(|it| !it.is_own(run) && !is_in_streak(it), rules) {
+            return Err("it has not passed on trunk since this error first seemed flaky".to_owned());
+        }
+        Ok(())
     }
 
     fn check_plausible(&self, assessment: &Assessment, in_a_row: u32) -> Result<(), String> {

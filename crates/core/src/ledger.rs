@@ -3,27 +3,28 @@
 //! A pass is implied by a roster, so it costs no memory of its own. Each lane keeps its newest runs by event
 //! time, so the same uploads in any order, any number of times, leave the same ledger.
 
-use std::collections::VecDeque;
+mod lane;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64;
 
+use self::lane::{Lane, commit_hash};
 use crate::Text;
 use crate::failure::Failure;
-use crate::id::{JobRunId, RosterId, TestId, UploadId};
+use crate::id::{TestId, UploadId};
 use crate::origin::{Origin, Place};
 use crate::policy::Rules;
 use crate::roster::Roster;
 use crate::signature::Signature;
-use crate::time::Time;
 use crate::upload::{Outcome, Totals};
 
-/// Job runs kept for each job and trunk branch: several times the longest recovery.
+/// The most job runs kept for each job and trunk branch: several times the longest recovery.
 pub const TRUNK_RUNS: usize = 1000;
-/// Job runs kept for each job on all changes together.
+/// The most job runs kept for each job on all changes together.
 pub const CHANGE_RUNS: usize = 2000;
 
 /// What the ledger keeps of a failure.
@@ -71,6 +72,8 @@ pub struct Posting {
     pub part: u32,
     pub roster: Arc<Roster>,
     pub marks: Vec<Mark>,
+    /// Milliseconds, in the roster's order. Only each roster's newest posting on trunk needs them.
+    pub durations: Vec<u32>,
 }
 
 /// A test in one job run.
@@ -85,7 +88,12 @@ pub struct Execution<'a> {
     pub legs: u32,
 }
 
-impl Execution<'_> {
+impl<'a> Execution<'a> {
+    /// Its mark, unless it passed in the end.
+    fn failure(&self) -> Option<&'a Mark> {
+        self.mark.filter(|mark| mark.outcome == Outcome::Failed)
+    }
+
     pub fn outcome(&self) -> Outcome {
         self.mark.map_or(Outcome::Passed, |mark| mark.outcome)
     }
@@ -94,162 +102,53 @@ impl Execution<'_> {
 /// A test's executions in one job, each list oldest first.
 #[derive(Debug, Default)]
 pub struct JobHistory<'a> {
+    pub job: &'a str,
     /// One list for each trunk branch.
     pub trunk: Vec<Vec<Execution<'a>>>,
     /// Failures on changes, and the passes there on a commit on which it has failed.
     pub changes: Vec<Execution<'a>>,
 }
 
-/// The fields that a scan reads stand apart from the rest, so that it touches little memory.
-struct Entry {
-    /// A bit for each failing test, by the low bits of its id.
-    failing: u64,
-    commit: u64,
-    /// The roster of its only posting, or zero when it has several.
-    sole_roster: RosterId,
-    detail: Box<Detail>,
-}
-
-struct Detail {
-    origin: Origin,
-    postings: SmallVec<[(UploadId, u32, RosterId); 1]>,
-    /// Sorted by test.
-    marks: Vec<Mark>,
-}
-
-fn bit(test: TestId) -> u64 {
-    1 << (test.0 % 64)
-}
-
-impl Entry {
-    fn mark(&self, test: TestId) -> Option<&Mark> {
-        if self.failing & bit(test) == 0 {
-            return None;
-        }
-        let marks = &self.detail.marks;
-        marks.binary_search_by_key(&test, |mark| mark.test).ok().map(|index| &marks[index])
-    }
-
-    fn execution(&self, test: TestId, holders: &Holders) -> Option<Execution<'_>> {
-        let legs = match self.sole_roster {
-            RosterId(0) => {
-                self.detail.postings.iter().filter(|posting| holders.has(posting.2)).count() as u32
-            }
-            roster => holders.has(roster).into(),
-        };
-        (legs > 0).then(|| Execution {
-            origin: &self.detail.origin,
-            commit: self.commit,
-            mark: self.mark(test),
-            legs,
-        })
-    }
-
-    fn weight(&self) -> usize {
-        360 + self.detail.postings.len() * 24 + self.detail.marks.len() * size_of::<Mark>()
-    }
-}
-
-/// The rosters of a lane that hold one test, sorted.
-struct Holders(SmallVec<[RosterId; 4]>);
-
-impl Holders {
-    fn has(&self, roster: RosterId) -> bool {
-        self.0.binary_search(&roster).is_ok()
-    }
-}
-
-#[derive(Default)]
-struct Lane {
-    /// The trunk branch, or none for changes.
-    branch: Option<Text>,
-    entries: VecDeque<Entry>,
-    times: HashMap<JobRunId, Time>,
-    /// Each with how many postings use it.
-    rosters: HashMap<RosterId, (Arc<Roster>, u32)>,
-    weight: usize,
-}
-
-impl Lane {
-    fn holders(&self, test: TestId) -> Holders {
-        let holding = self.rosters.values().filter(|(roster, _)| roster.contains(test));
-        let mut ids: SmallVec<_> = holding.map(|(roster, _)| roster.id).collect();
-        ids.sort_unstable();
-        Holders(ids)
-    }
-
-    fn place_for(&self, origin: &Origin) -> usize {
-        self.entries.partition_point(|entry| entry.detail.origin.order() < origin.order())
-    }
-
-    fn index_of(&self, origin: &Origin) -> Option<usize> {
-        let at = *self.times.get(&origin.job_run)?;
-        Some(self.place_for(&Origin { at, ..origin.clone() }))
-    }
-
-    fn post(&mut self, posting: Posting) {
-        let Posting { origin, upload, part, roster, marks } = posting;
-        let earlier = self.index_of(&origin).and_then(|index| self.entries.remove(index));
-        self.weight -= earlier.as_ref().map_or(0, Entry::weight);
-        let at = origin.at;
-        let mut entry = earlier.unwrap_or_else(|| Entry {
-            failing: 0,
-            commit: xxh3_64(origin.commit.as_bytes()),
-            sole_roster: RosterId(0),
-            detail: Box::new(Detail { origin, postings: SmallVec::new(), marks: Vec::new() }),
-        });
-        let detail = &mut *entry.detail;
-        detail.origin.at = detail.origin.at.min(at);
-        detail.postings.push((upload, part, roster.id));
-        entry.sole_roster = if detail.postings.len() == 1 { roster.id } else { RosterId(0) };
-        entry.failing |= marks.iter().fold(0, |bits, mark| bits | bit(mark.test));
-        detail.marks.extend(marks);
-        detail.marks.sort_by_key(|mark| mark.test);
-        detail.marks.dedup_by(|later, kept| {
-            let same = later.test == kept.test;
-            if same {
-                kept.merge(later.clone());
-            }
-            same
-        });
-
-        let uses = &mut self.rosters.entry(roster.id).or_insert((roster.clone(), 0)).1;
-        *uses += 1;
-        self.weight += entry.weight() + if *uses == 1 { roster_weight(&roster) } else { 0 };
-        self.times.insert(entry.detail.origin.job_run, entry.detail.origin.at);
-        self.entries.insert(self.place_for(&entry.detail.origin), entry);
-        if self.entries.len() > if self.branch.is_some() { TRUNK_RUNS } else { CHANGE_RUNS } {
-            self.drop_oldest();
-        }
-    }
-
-    fn drop_oldest(&mut self) {
-        let Some(entry) = self.entries.pop_front() else { return };
-        self.weight -= entry.weight();
-        self.times.remove(&entry.detail.origin.job_run);
-        for (_, _, id) in &entry.detail.postings {
-            let (roster, uses) = self.rosters.get_mut(id).expect("a posting's roster is kept with it");
-            *uses -= 1;
-            if *uses == 0 {
-                self.weight -= roster_weight(roster);
-                self.rosters.remove(id);
-            }
-        }
-    }
-}
-
-fn roster_weight(roster: &Roster) -> usize {
-    96 + roster.tests.len() * size_of::<TestId>()
-}
-
 #[derive(Default)]
 pub struct Ledger {
     /// Ordered, so that whatever is derived from it is too.
-    jobs: std::collections::BTreeMap<Text, Vec<Lane>>,
+    jobs: BTreeMap<Text, Vec<Lane>>,
+}
+
+/// A job run's place in the ledger.
+#[derive(Clone, Copy)]
+pub struct Spot<'a> {
+    lane: &'a Lane,
+    index: usize,
+}
+
+impl<'a> Spot<'a> {
+    /// Whether no later job run of its lane has arrived before it.
+    pub fn is_newest(self) -> bool {
+        self.index + 1 == self.lane.entries.len()
+    }
+
+    pub fn rosters(self) -> impl Iterator<Item = &'a Roster> {
+        self.lane.rosters_of(self.index)
+    }
+
+    /// The test's execution here, if it is a plain pass and the one before it passed too.
+    pub fn pass_after_pass(self, test: TestId) -> Option<Execution<'a>> {
+        let own = self.lane.execution_at(self.index, test).filter(|own| own.mark.is_none())?;
+        let before = (0..self.index)
+            .rev()
+            .filter_map(|index| self.lane.execution_at(index, test))
+            .find(counts_on_trunk)?;
+        (before.outcome() != Outcome::Failed).then_some(own)
+    }
 }
 
 fn lane_branch(origin: &Origin) -> Option<&Text> {
     (origin.place != Place::Change).then_some(&origin.branch)
+}
+
+fn lane_of<'a>(lanes: &'a [Lane], origin: &Origin) -> Option<&'a Lane> {
+    lanes.iter().find(|lane| lane.branch.as_ref() == lane_branch(origin))
 }
 
 impl Ledger {
@@ -257,67 +156,73 @@ impl Ledger {
         self.jobs.get(job).map_or(&[], Vec::as_slice)
     }
 
-    fn find(&self, origin: &Origin) -> Option<(&Lane, usize)> {
-        let lane = self.lanes(&origin.job).iter().find(|lane| lane.branch.as_ref() == lane_branch(origin))?;
-        Some((lane, lane.index_of(origin)?))
+    pub fn find(&self, origin: &Origin) -> Option<Spot<'_>> {
+        let lane = lane_of(self.lanes(&origin.job), origin)?;
+        Some(Spot { lane, index: lane.index_of(origin)? })
     }
 
     pub fn has(&self, origin: &Origin, upload: UploadId, part: u32) -> bool {
-        self.find(origin).is_some_and(|(lane, index)| {
-            lane.entries[index].detail.postings.iter().any(|posting| (posting.0, posting.1) == (upload, part))
-        })
+        self.find(origin).is_some_and(|Spot { lane, index }| lane.entries[index].has(upload, part))
     }
 
-    /// Whether no later job run of its lane has arrived before it.
-    pub fn is_newest(&self, origin: &Origin) -> bool {
-        self.find(origin).is_some_and(|(lane, index)| index + 1 == lane.entries.len())
-    }
-
-    /// Adds a posting, unless it is there already.
-    pub fn post(&mut self, posting: Posting) {
+    /// Adds a posting, unless it is there already. Returns whether that moved its job run back in time.
+    pub fn post(&mut self, posting: &Posting) -> bool {
         if self.has(&posting.origin, posting.upload, posting.part) {
-            return;
+            return false;
         }
         let branch = lane_branch(&posting.origin);
         let lanes = self.jobs.entry(posting.origin.job.clone()).or_default();
         let index =
             lanes.binary_search_by(|lane| lane.branch.as_ref().cmp(&branch)).unwrap_or_else(|index| {
-                lanes.insert(index, Lane { branch: branch.cloned(), ..Lane::default() });
+                lanes.insert(index, Lane::new(branch.cloned()));
                 index
             });
-        lanes[index].post(posting);
+        lanes[index].post(posting)
+    }
+
+    /// Grows whenever runs of this job are forgotten or moved, which bears on tests outside any posting.
+    pub fn revision(&self, job: &str) -> u64 {
+        self.lanes(job).iter().map(|lane| lane.revision).sum()
     }
 
     /// The jobs in which a test has run.
     pub fn history(&self, test: TestId) -> Vec<JobHistory<'_>> {
-        let of_job = |lanes| job_history(lanes, test);
-        self.jobs.values().map(Vec::as_slice).filter_map(of_job).collect()
+        self.jobs.iter().filter_map(|(job, lanes)| job_history(job, lanes, test)).collect()
     }
 
     /// The tests that have failed in this job on this commit, for which a pass there is news.
     pub fn failed_on_commit(&self, origin: &Origin) -> impl Iterator<Item = TestId> {
-        let commit = xxh3_64(origin.commit.as_bytes());
-        let entries = self.lanes(&origin.job).iter().flat_map(|lane| &lane.entries);
-        entries
-            .filter(move |entry| entry.commit == commit && entry.failing != 0)
-            .flat_map(|entry| entry.detail.marks.iter().map(|mark| mark.test))
+        let commit = commit_hash(origin);
+        let entries = self.lanes(&origin.job).iter().flat_map(move |lane| lane.on_commit(commit));
+        entries.flat_map(|entry| entry.marks().iter().map(|mark| mark.test))
     }
 
     /// How many attempts in a row the test has failed in this job, on this change or trunk branch, up to and
     /// including this job run. Outages say nothing about the test, so they are passed over.
     pub fn failed_in_a_row(&self, test: TestId, origin: &Origin) -> u32 {
-        let Some((lane, index)) = self.find(origin) else { return 0 };
-        let holders = lane.holders(test);
-        let is_related = |other: &Origin| if origin.is_trunk() { true } else { other.same_change(origin) };
-        let executions =
-            lane.entries.range(..=index).rev().filter_map(|entry| entry.execution(test, &holders));
-        executions
-            .filter(|execution| is_related(execution.origin))
-            .filter(|execution| !origin.is_trunk() || counts_on_trunk(execution))
-            .map_while(|execution| execution.mark.filter(|mark| mark.outcome == Outcome::Failed))
-            .filter(|mark| !mark.outage)
-            .map(|mark| mark.failed_attempts)
-            .sum()
+        let Some(Spot { lane, index }) = self.find(origin) else { return 0 };
+        let is_related = |execution: &Execution<'_>| match origin.is_trunk() {
+            true => counts_on_trunk(execution),
+            false => execution.origin.same_change(origin),
+        };
+        let marks = lane.executions(test, ..=index).rev().filter(is_related).map_while(|it| it.failure());
+        failed_attempts(marks) + self.failed_in_other_jobs(test, origin)
+    }
+
+    /// Failures on this commit in other jobs lengthen the row, so long as the test has passed in none.
+    fn failed_in_other_jobs(&self, test: TestId, origin: &Origin) -> u32 {
+        let others = self.jobs.iter().filter(|(job, _)| **job != origin.job);
+        let lanes = others.filter_map(|(_, lanes)| lane_of(lanes, origin));
+        let commit = commit_hash(origin);
+        let executions = lanes.flat_map(|lane| lane.executions_on(commit, test));
+        let marks: Option<Vec<_>> = executions.map(|execution| execution.failure()).collect();
+        failed_attempts(marks.into_iter().flatten())
+    }
+
+    /// How long the test took in this job's newest run on trunk, or zero if it did not simply pass there.
+    pub fn usual_ms(&self, test: TestId, origin: &Origin) -> u32 {
+        let durations = self.lanes(&origin.job).iter().flat_map(|lane| lane.newest_durations(test));
+        durations.max().map_or(0, |(_, millis)| millis)
     }
 
     /// About how many bytes it holds.
@@ -326,37 +231,39 @@ impl Ledger {
     }
 }
 
+fn failed_attempts<'a>(marks: impl Iterator<Item = &'a Mark>) -> u32 {
+    marks.filter(|mark| !mark.outage).map(|mark| mark.failed_attempts).sum()
+}
+
 /// A merge queue's passes are trunk's, and its failures are not.
 fn counts_on_trunk(execution: &Execution<'_>) -> bool {
     execution.mark.is_none() || execution.origin.is_trunk()
 }
 
-fn job_history(lanes: &[Lane], test: TestId) -> Option<JobHistory<'_>> {
-    let mut history = JobHistory::default();
+fn job_history<'a>(job: &'a str, lanes: &'a [Lane], test: TestId) -> Option<JobHistory<'a>> {
+    let mut history = JobHistory { job, ..JobHistory::default() };
     let mut failed_commits = HashSet::default();
     for lane in lanes.iter().filter(|lane| lane.branch.is_some()) {
-        let holders = lane.holders(test);
-        if holders.0.is_empty() {
-            continue;
-        }
-        let mut trunk = Vec::with_capacity(lane.entries.len());
-        for execution in lane.entries.iter().filter_map(|entry| entry.execution(test, &holders)) {
+        let mut trunk = Vec::new();
+        lane.executions(test, ..).for_each(|execution| {
+            if trunk.capacity() == 0 {
+                trunk.reserve(lane.entries.len());
+            }
             if execution.mark.is_some() {
                 failed_commits.insert(execution.commit);
             }
             if counts_on_trunk(&execution) { trunk.push(execution) } else { history.changes.push(execution) }
-        }
+        });
         history.trunk.extend((!trunk.is_empty()).then_some(trunk));
     }
+    let is_queued = !history.changes.is_empty();
     if let Some(lane) = lanes.iter().find(|lane| lane.branch.is_none()) {
-        let holders = lane.holders(test);
-        if !holders.0.is_empty() {
-            let failing = lane.entries.iter().filter(|entry| entry.mark(test).is_some());
-            failed_commits.extend(failing.map(|entry| entry.commit));
-            let telling = lane.entries.iter().filter(|entry| failed_commits.contains(&entry.commit));
-            history.changes.extend(telling.filter_map(|entry| entry.execution(test, &holders)));
-        }
+        let executions = lane.executions(test, ..);
+        failed_commits.extend(executions.clone().filter(|it| it.mark.is_some()).map(|it| it.commit));
+        history.changes.extend(executions.filter(|execution| failed_commits.contains(&execution.commit)));
     }
-    history.changes.sort_by(|a, b| a.origin.order().cmp(&b.origin.order()));
+    if is_queued {
+        history.changes.sort_by(|a, b| a.origin.order().cmp(&b.origin.order()));
+    }
     (!history.trunk.is_empty() || !history.changes.is_empty()).then_some(history)
 }

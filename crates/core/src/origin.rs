@@ -62,12 +62,12 @@ impl Origin {
         self.place == Place::Trunk
     }
 
-    /// One change is often built twice, as a pull request and as a plain branch.
+    /// One change is often built twice: as a pull request and a plain branch, or as a reopened pull request.
     pub fn same_change(&self, other: &Origin) -> bool {
         !self.is_trunk()
             && !other.is_trunk()
             && match (&self.pr, &other.pr) {
-                (Some(own), Some(others)) => own == others,
+                (Some(own), Some(others)) => own == others || self.commit == other.commit,
                 _ => self.branch == other.branch || self.commit == other.commit,
             }
     }

@@ -1,6 +1,7 @@
 //! What proves a signature flaky.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::origin::{Origin, short_commit};
 use crate::policy::Rules;
@@ -9,7 +10,9 @@ use crate::signature::Signature;
 /// A test keeps the records of so many signatures, proven and recent ones first.
 const MAX_SIGNATURES: usize = 32;
 /// Proof from changes needs so many different ones, since a change may bring its own flakiness.
-const CHANGES_FOR_PROOF: usize = 2;
+const CHANGES_FOR_PROOF: u32 = 2;
+/// The gate may set aside the witnesses of an open streak, and needs an older one then.
+const SPARE_ON_TRUNK: u32 = 2;
 
 /// How a failure turned out not to be the code's doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,56 +52,91 @@ pub struct SignatureRecord {
     pub witnesses: Vec<Witness>,
 }
 
+/// A witness of a signature, borrowed from wherever it is kept.
+pub type Seen<'a> = (Signature, Sign, &'a Origin);
+
 /// Whether these witnesses of one signature amount to proof.
-pub fn is_proof<'a>(witnesses: impl IntoIterator<Item = (Sign, &'a Origin)>, rules: &Rules) -> bool {
-    let (mut cleared, mut changes) = (0, Vec::<&Origin>::new());
-    witnesses.into_iter().any(|(sign, origin)| {
-        match (sign, origin.is_trunk()) {
-            (Sign::Cleared, _) => cleared += 1,
-            (_, true) => return true,
-            (_, false) if !changes.iter().any(|seen| seen.same_change(origin)) => changes.push(origin),
-            (_, false) => {}
-        }
-        cleared >= rules.cleared_failures || changes.len() >= CHANGES_FOR_PROOF
+fn is_proof<'a>(mut witnesses: impl Iterator<Item = &'a Witness>, rules: &Rules) -> bool {
+    let mut count = Count::default();
+    witnesses.any(|witness| {
+        count
+            .add(witness.sign, &witness.origin)
+            .is_some_and(|nth| nth >= needed(witness.sign, &witness.origin, rules))
     })
+}
+
+/// How many witnesses like this one are proof.
+fn needed(sign: Sign, origin: &Origin, rules: &Rules) -> u32 {
+    match sign {
+        Sign::Cleared => rules.cleared_failures,
+        Sign::Retry | Sign::Rerun if origin.is_trunk() => 1,
+        Sign::Retry | Sign::Rerun => CHANGES_FOR_PROOF,
+    }
+}
+
+/// Counts witnesses by the kind of proof that they add to.
+#[derive(Default)]
+struct Count<'a> {
+    on_trunk: u32,
+    /// One of each change, up to one more than proof needs.
+    changes: SmallVec<[&'a Origin; 4]>,
+    /// For each job and branch: one short breakage fails in every job at once, and clears in all of them.
+    cleared: SmallVec<[(&'a Origin, u32); 2]>,
+}
+
+impl<'a> Count<'a> {
+    /// How many of its kind there are with this one, or none if it adds nothing.
+    fn add(&mut self, sign: Sign, origin: &'a Origin) -> Option<u32> {
+        let count = if sign == Sign::Cleared {
+            let lane =
+                self.cleared.iter().position(|(it, _)| it.job == origin.job && it.branch == origin.branch);
+            let lane = lane.unwrap_or_else(|| {
+                self.cleared.push((origin, 0));
+                self.cleared.len() - 1
+            });
+            &mut self.cleared[lane].1
+        } else if origin.is_trunk() {
+            &mut self.on_trunk
+        } else {
+            let is_new = self.changes.len() as u32 <= CHANGES_FOR_PROOF
+                && !self.changes.iter().any(|seen| seen.same_change(origin));
+            self.changes.extend(is_new.then_some(origin));
+            return is_new.then_some(self.changes.len() as u32);
+        };
+        *count += 1;
+        Some(*count)
+    }
 }
 
 impl SignatureRecord {
     /// No change can supply the proof that excuses it, and no trunk run either.
     pub fn is_proven_without(&self, run: &Origin, rules: &Rules) -> bool {
-        let others = self.witnesses.iter().filter(|witness| !witness.origin.is_own(run));
-        is_proof(others.map(|witness| (witness.sign, &witness.origin)), rules)
+        self.is_proven_by(|origin| !origin.is_own(run), rules)
+    }
+
+    /// Whether the witnesses from these runs alone are proof.
+    pub fn is_proven_by(&self, counts: impl Fn(&Origin) -> bool, rules: &Rules) -> bool {
+        is_proof(self.witnesses.iter().filter(|witness| counts(&witness.origin)), rules)
     }
 }
 
 /// Makes one record for each signature from its witnesses, given in any order.
-pub fn records(mut witnesses: Vec<(Signature, Sign, &Origin)>, rules: &Rules) -> Vec<SignatureRecord> {
-    witnesses.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| b.2.order().cmp(&a.2.order())));
-    let mut records: Vec<_> = witnesses.chunk_by(|a, b| a.0 == b.0).map(|all| record(all, rules)).collect();
+pub fn records(witnesses: &mut [Seen<'_>], rules: &Rules) -> Vec<SignatureRecord> {
+    witnesses.sort_by(|a, b| a.0.id.cmp(&b.0.id).then_with(|| a.2.order().cmp(&b.2.order())));
+    let mut records: Vec<_> =
+        witnesses.chunk_by(|a, b| a.0.id == b.0.id).map(|all| record(all, rules)).collect();
     records.sort_by_key(|record| std::cmp::Reverse((record.proven, record.witnesses[0].origin.at)));
     records.truncate(MAX_SIGNATURES);
     records
 }
 
-fn record(newest_first: &[(Signature, Sign, &Origin)], rules: &Rules) -> SignatureRecord {
-    let mut witnesses = Vec::new();
-    let (mut cleared, mut on_trunk, mut changes) = (0, 0, Vec::<&Origin>::new());
-    for &(_, sign, origin) in newest_first {
-        // One more of each kind than proof needs.
-        let keep = if sign == Sign::Cleared {
-            cleared += 1;
-            cleared <= rules.cleared_failures + 1
-        } else if origin.is_trunk() {
-            on_trunk += 1;
-            on_trunk <= 2
-        } else {
-            let wanted =
-                changes.len() <= CHANGES_FOR_PROOF && !changes.iter().any(|seen| seen.same_change(origin));
-            changes.extend(wanted.then_some(origin));
-            wanted
-        };
-        witnesses.extend(keep.then(|| Witness { sign, origin: origin.clone() }));
+fn record(oldest_first: &[Seen<'_>], rules: &Rules) -> SignatureRecord {
+    let (mut witnesses, mut count) = (Vec::new(), Count::default());
+    for &(_, sign, origin) in oldest_first.iter().rev() {
+        let spare = if sign != Sign::Cleared && origin.is_trunk() { SPARE_ON_TRUNK } else { 1 };
+        if count.add(sign, origin).is_some_and(|nth| nth <= needed(sign, origin, rules) + spare) {
+            witnesses.push(Witness { sign, origin: origin.clone() });
+        }
     }
-    let proven = is_proof(witnesses.iter().map(|witness| (witness.sign, &witness.origin)), rules);
-    SignatureRecord { signature: newest_first[0].0, proven, witnesses }
+    SignatureRecord { signature: oldest_first[0].0, proven: is_proof(witnesses.iter(), rules), witnesses }
 }

@@ -30,6 +30,13 @@ impl Recent {
         Recent("p".repeat(executions.min(WINDOW as u64) as usize))
     }
 
+    pub fn push_pass(&mut self) {
+        if self.0.len() >= WINDOW {
+            self.0.remove(0);
+        }
+        self.0.push('p');
+    }
+
     pub fn outcomes(&self) -> impl DoubleEndedIterator<Item = Outcome> + Clone {
         self.0.bytes().map(|letter| match letter {
             b'p' => Outcome::Passed,

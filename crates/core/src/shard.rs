@@ -6,11 +6,11 @@ use crate::Text;
 use crate::batch::Batch;
 use crate::event::{Circumstances, Finding};
 use crate::failure::Failure;
-use crate::health::{self, passed_on_commit};
+use crate::health::{self, Assessed, Assessment, Digest, passed_on_commit};
 use crate::id::TestId;
 use crate::lease::automatic::{self, Budget, Terms};
 use crate::lease::command::{self, Command};
-use crate::ledger::{JobHistory, Ledger, Mark, Posting};
+use crate::ledger::{Execution, JobHistory, Ledger, Mark, Posting, Spot};
 use crate::origin::{Origin, Place};
 use crate::policy::Policy;
 use crate::roster::{Catalogue, Listed, Roster};
@@ -53,8 +53,30 @@ pub struct Shard {
     ledger: Ledger,
     catalogue: Catalogue,
     states: HashMap<TestId, Versioned>,
-    watched: HashSet<TestId>,
+    /// The tests for which a plain pass is news, each with a digest once it has been assessed.
+    watched: HashMap<TestId, Option<Shortcut>>,
+    /// Of any test. A pass from before it may have arrived late.
+    last_failed_at: Option<Time>,
     changed: HashSet<TestId>,
+}
+
+/// A digest, which holds while its jobs stay at this revision.
+struct Shortcut {
+    digest: Digest,
+    revision: u64,
+}
+
+/// What a batch means to one test.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum News {
+    /// It failed, or its past looks different now.
+    Upheaval,
+    /// It passed, on a commit on which it has not failed.
+    Pass,
+}
+
+fn revision(ledger: &Ledger, digest: &Digest) -> u64 {
+    digest.jobs().map(|job| ledger.revision(job)).sum()
 }
 
 impl Shard {
@@ -65,10 +87,13 @@ impl Shard {
         states: impl IntoIterator<Item = Versioned>,
     ) -> Shard {
         let mut shard = Shard::default();
-        postings.into_iter().for_each(|posting| shard.ledger.post(posting));
+        for posting in postings {
+            shard.ledger.post(&posting);
+        }
         shard.states = states.into_iter().map(|versioned| (versioned.state.test.id, versioned)).collect();
         shard.watched =
-            shard.states.iter().filter(|(_, it)| it.state.is_watched()).map(|(&id, _)| id).collect();
+            shard.states.iter().filter(|(_, it)| it.state.is_watched()).map(|(&id, _)| (id, None)).collect();
+        shard.last_failed_at = shard.states().filter_map(|state| state.assessment.last_failed_at).max();
         shard
     }
 
@@ -110,8 +135,14 @@ impl Shard {
         let marks =
             batch.failures.iter().map(|failure| Mark::of(failure, batch.totals, &policy.rules)).collect();
         let roster = listed.listing.executed.clone();
-        let posting = Posting { origin, upload: batch.upload, part: batch.part, roster, marks };
-        self.ledger.post(posting.clone());
+        let durations = listed.listing.durations(batch);
+        let posting = Posting { origin, upload: batch.upload, part: batch.part, roster, marks, durations };
+        let usual = |mark: &Mark| (mark.test, self.ledger.usual_ms(mark.test, &posting.origin));
+        let usual_ms: HashMap<_, _> = posting.marks.iter().map(usual).collect();
+        let moved = self.ledger.post(&posting);
+        if !posting.marks.is_empty() {
+            self.last_failed_at = self.last_failed_at.max(Some(posting.origin.at));
+        }
 
         if posting.origin.is_trunk() {
             listed.changed.iter().for_each(|info| self.update_info(info, moment));
@@ -128,23 +159,40 @@ impl Shard {
         budget.tests = budget.tests.max(batch.totals.executed);
         let mut terms =
             Terms { policy: &policy.quarantine, budget, may_approve: !moment.is_long_after(batch.run.at) };
-        let affected = self.affected(&posting);
-        let findings = affected.into_iter().filter_map(|test| {
-            let failures = failures.remove(&test).unwrap_or_default();
-            let mut finding = self.reassess(test, failures, &posting.origin, moment, policy, &mut terms)?;
-            if let Some(failure) = finding.failures.first() {
-                finding.circumstances.passed_variants = passed_variants(batch, &failure.test);
+        let mut findings = Vec::new();
+        for (test, news) in self.affected(&posting, moved) {
+            if self.states.get(&test).is_none_or(|known| known.position >= moment.position) {
+                continue;
             }
-            Some(finding)
-        });
-        Some(Recorded { findings: findings.collect(), posting, listed })
+            let failures = failures.remove(&test).unwrap_or_default();
+            let quick = if news == News::Pass { self.take_pass(test, &posting.origin, policy) } else { None };
+            let (before, mut circumstances) = match quick {
+                Some(before) => (before, Circumstances::default()),
+                None => self.reassess(test, failures.first().map(|_| &posting.origin), policy),
+            };
+            if let Some(failure) = failures.first() {
+                circumstances.passed_variants = passed_variants(batch, &failure.test);
+                circumstances.usual_ms = usual_ms[&test];
+            }
+            let state = &mut self.states.get_mut(&test).expect("it was just assessed").state;
+            state.gone = false;
+            let mut journal = Journal::new(state, moment.stamp);
+            automatic::follow(&mut journal, &before, &mut terms);
+            let transitions = journal.transitions;
+            if !failures.is_empty() || !transitions.is_empty() {
+                findings.push(Finding { state: state.clone(), failures, circumstances, transitions });
+            }
+            self.touch(test, moment);
+        }
+        Some(Recorded { findings, posting, listed })
     }
 
     /// Carries out a command, if it still applies.
     pub fn command(&mut self, command: &Command, moment: Moment, policy: &Policy) -> Option<Finding> {
         let test = command.test.id;
         let versioned = self.states.entry(test).or_insert_with(|| {
-            let (assessment, signatures) = health::assess(&self.ledger.history(test), &[], &policy.rules);
+            let Assessed { assessment, signatures, .. } =
+                health::assess(&self.ledger.history(test), &[], &policy.rules);
             Versioned {
                 position: 0,
                 state: TestState { assessment, signatures, ..TestState::new(command.test.clone()) },
@@ -168,58 +216,63 @@ impl Shard {
     }
 
     /// The tests for which this batch may be news, in an order that does not depend on hashing.
-    fn affected(&self, posting: &Posting) -> Vec<TestId> {
+    fn affected(&self, posting: &Posting, moved: bool) -> Vec<(TestId, News)> {
         let Posting { origin, roster, marks, .. } = posting;
+        let failed = self.ledger.failed_on_commit(origin).filter(|&test| roster.contains(test));
         let mut tests: Vec<_> =
-            self.ledger.failed_on_commit(origin).filter(|&test| roster.contains(test)).collect();
-        tests.extend(marks.iter().map(|mark| mark.test));
-        if origin.place != Place::Change {
-            if self.ledger.is_newest(origin) {
-                tests.extend(intersection(roster, self.watched.iter(), |test| self.watched.contains(test)));
-            } else {
-                // A late pass can split an old streak, or complete a proof, of a test that has long been quiet.
-                tests.extend(intersection(roster, self.states.keys(), |test| self.states.contains_key(test)));
+            failed.chain(marks.iter().map(|mark| mark.test)).map(|test| (test, News::Upheaval)).collect();
+        let spot = self.ledger.find(origin);
+        for roster in spot.filter(|_| moved).into_iter().flat_map(Spot::rosters) {
+            tests.extend(among(roster, &self.states).into_iter().map(|test| (test, News::Upheaval)));
+        }
+        if let Some(spot) = spot.filter(|_| origin.place != Place::Change) {
+            let mut passed = among(roster, &self.watched);
+            // A late pass can split an old streak, or complete a proof, of a test that has long been quiet.
+            if !spot.is_newest() || Some(origin.at) < self.last_failed_at {
+                let is_quiet = |test: &TestId| !self.watched.contains_key(test);
+                let quiet = among(roster, &self.states).into_iter().filter(is_quiet);
+                passed.extend(quiet.filter(|test| plain_pass(spot, &self.states[test].state).is_none()));
             }
+            tests.extend(passed.into_iter().map(|test| (test, News::Pass)));
         }
         tests.sort_unstable();
-        tests.dedup();
+        tests.dedup_by_key(|(test, _)| *test);
         tests
     }
 
+    /// Takes in a pass without reading the test's history, where that gives the same answer. Returns the
+    /// assessment from before.
+    fn take_pass(&mut self, test: TestId, origin: &Origin, policy: &Policy) -> Option<Assessment> {
+        let shortcut = self.watched.get_mut(&test)?.as_mut()?;
+        let state = &mut self.states.get_mut(&test)?.state;
+        let pass = plain_pass(self.ledger.find(origin)?, state)?;
+        if shortcut.revision != revision(&self.ledger, &shortcut.digest) {
+            return None;
+        }
+        let after = shortcut.digest.after_pass(&state.assessment, &pass, &policy.rules)?;
+        Some(std::mem::replace(&mut state.assessment, after))
+    }
+
+    /// Assesses a test from its history. Returns the assessment from before, and the circumstances of its
+    /// failure in the job run `failed_in`.
     fn reassess(
         &mut self,
         test: TestId,
-        failures: Vec<Failure>,
-        origin: &Origin,
-        moment: Moment,
+        failed_in: Option<&Origin>,
         policy: &Policy,
-        terms: &mut Terms<'_>,
-    ) -> Option<Finding> {
-        let Versioned { position, state } = self.states.get_mut(&test)?;
-        if *position >= moment.position {
-            return None;
-        }
+    ) -> (Assessment, Circumstances) {
+        let state = &mut self.states.get_mut(&test).expect("only tests with a state are assessed").state;
         let history = self.ledger.history(test);
-        let (assessment, signatures) = health::assess(&history, &state.signatures, &policy.rules);
-        let before = std::mem::replace(&mut state.assessment, assessment);
-        (state.signatures, state.gone) = (signatures, false);
-        let mut journal = Journal::new(state, moment.stamp);
-        automatic::follow(&mut journal, &before, terms);
-        let transitions = journal.transitions;
-
-        let circumstances = if failures.is_empty() {
-            Circumstances::default()
-        } else {
-            Circumstances {
-                failed_in_a_row: self.ledger.failed_in_a_row(test, origin),
-                passed_on_commit: passed_on_commit(&history, origin),
-                ..Circumstances::default()
-            }
-        };
-        let is_news = !failures.is_empty() || !transitions.is_empty();
-        let finding = is_news.then(|| Finding { state: state.clone(), failures, circumstances, transitions });
-        self.touch(test, moment);
-        finding
+        let Assessed { assessment, signatures, digest } =
+            health::assess(&history, &state.signatures, &policy.rules);
+        state.signatures = signatures;
+        self.watched.insert(test, Some(Shortcut { revision: revision(&self.ledger, &digest), digest }));
+        let circumstances = failed_in.map(|origin| Circumstances {
+            failed_in_a_row: self.ledger.failed_in_a_row(test, origin),
+            passed_on_commit: passed_on_commit(&history, origin),
+            ..Circumstances::default()
+        });
+        (std::mem::replace(&mut state.assessment, assessment), circumstances.unwrap_or_default())
     }
 
     /// Stored at the position before this message's, so that the message still counts for the test.
@@ -240,23 +293,24 @@ impl Shard {
         versioned.position = moment.position;
         self.changed.insert(test);
         if versioned.state.is_watched() {
-            self.watched.insert(test)
+            self.watched.entry(test).or_default();
         } else {
-            self.watched.remove(&test)
-        };
+            self.watched.remove(&test);
+        }
     }
 }
 
-/// The roster's tests that are also in a set, found by walking the smaller of the two.
-fn intersection<'a>(
-    roster: &Roster,
-    set: impl ExactSizeIterator<Item = &'a TestId>,
-    in_set: impl Fn(&TestId) -> bool,
-) -> Vec<TestId> {
-    if set.len() * 8 < roster.tests.len() {
-        set.copied().filter(|&test| roster.contains(test)).collect()
+/// The test's execution at this spot, if it is one more pass after all its failures.
+fn plain_pass<'a>(spot: Spot<'a>, state: &TestState) -> Option<Execution<'a>> {
+    spot.pass_after_pass(state.test.id).filter(|pass| Some(pass.origin.at) > state.assessment.last_failed_at)
+}
+
+/// The roster's tests that are keys of a map, found by walking the smaller of the two.
+fn among<T>(roster: &Roster, map: &HashMap<TestId, T>) -> Vec<TestId> {
+    if map.len() * 8 < roster.tests.len() {
+        map.keys().copied().filter(|&test| roster.contains(test)).collect()
     } else {
-        roster.tests.iter().copied().filter(in_set).collect()
+        roster.tests.iter().copied().filter(|test| map.contains_key(test)).collect()
     }
 }
 

@@ -19,7 +19,7 @@ use crate::Text;
 use crate::event::{Circumstances, Source};
 use crate::failure::Failure;
 use crate::health::Streak;
-use crate::id::{EventId, SignatureId, TestId};
+use crate::id::{EventId, SignatureId};
 use crate::origin::Origin;
 use crate::policy::{Policy, Rules};
 use crate::signature::{Signature, Symptom};
@@ -97,8 +97,6 @@ pub struct Surroundings {
     pub proven: foldhash::HashMap<SignatureId, TestInfo>,
     /// For the signatures and causes in question, job runs that failed with each within [`AT_ONCE`] before.
     pub sightings: foldhash::HashMap<SignatureId, Vec<Origin>>,
-    /// For the tests in question, how long each took at its newest plain pass on trunk.
-    pub usual_ms: foldhash::HashMap<TestId, u32>,
 }
 
 impl Surroundings {

@@ -98,6 +98,11 @@ impl Run {
         JobRunId(hash_parts(&parts.map(str::as_bytes)))
     }
 
+    /// Event order, in which a history is replayed.
+    pub fn order(&self) -> impl Ord + use<> {
+        (self.at, self.id.len(), self.id.clone(), self.attempt)
+    }
+
     /// The variant of a test that its report gave the variant `own`.
     pub fn variant_of(&self, own: Option<&str>) -> Option<Text> {
         let given = |variant: &&str| !variant.is_empty();

@@ -159,7 +159,7 @@ impl Flush {
             origin: origin_column(origin),
             roster: listing.executed.id,
             idle: listing.idle.id,
-            durations: listing.durations(batch),
+            durations: posting.durations.clone(),
             failed: tests_that(Outcome::Failed),
             flaky: tests_that(Outcome::Flaky),
             marks: Json(posting.marks.clone()),

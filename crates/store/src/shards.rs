@@ -105,6 +105,7 @@ impl Store {
                 part: row.part,
                 roster: rosters.get(&row.roster).cloned().unwrap_or_default(),
                 marks: row.marks.0,
+                durations: Vec::new(),
             });
         }
         Ok(postings)

@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::Text;
-use crate::batch::Batch;
 use crate::failure::Failure;
 use crate::gate::{JOB_HISTORY, Request};
 use crate::id::{JobRunId, SignatureId, TestId};
 use crate::lease::Status;
 use crate::lease::automatic::Budget;
-use crate::origin::Origin;
-use crate::shard::{Recorded, Shard};
-use crate::test::TestState;
+use crate::origin::{Origin, Place};
+use crate::shard::Shard;
+use crate::test::{TestInfo, TestState};
 use crate::time::Time;
 use crate::triage::Surroundings;
 use crate::upload::Totals;
@@ -25,8 +24,7 @@ const MAX_UPLOADS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Memory {
-    /// Every test, with its duration at its newest plain pass on trunk, or zero.
-    usual_ms: HashMap<TestId, u32>,
+    tests: HashSet<TestId>,
     /// The tests, with their shards, in which each signature was once proven.
     proven: HashMap<SignatureId, BTreeMap<TestId, u8>>,
     sightings: HashMap<SignatureId, VecDeque<Origin>>,
@@ -45,7 +43,7 @@ fn slot(request: &Request, on_trunk: bool) -> Slot {
 
 impl Memory {
     pub fn tests(&self) -> u32 {
-        self.usual_ms.len() as u32
+        self.tests.len() as u32
     }
 
     pub fn budget(&mut self, now: Time) -> Budget {
@@ -53,19 +51,8 @@ impl Memory {
         Budget { active: self.expiries.len() as u32, tests: self.tests() }
     }
 
-    pub fn note_batch(&mut self, batch: &Batch, recorded: &Recorded) {
-        let Recorded { posting, listed, .. } = recorded;
-        for test in &listed.changed {
-            self.usual_ms.entry(test.id).or_default();
-        }
-        if posting.origin.is_trunk() {
-            let mut failed: Vec<_> = posting.marks.iter().map(|mark| mark.test).collect();
-            failed.sort_unstable();
-            let durations = posting.roster.tests.iter().copied().zip(listed.listing.durations(batch));
-            for (test, millis) in durations.filter(|(test, _)| failed.binary_search(test).is_err()) {
-                self.usual_ms.insert(test, millis);
-            }
-        }
+    pub fn note_tests(&mut self, tests: &[TestInfo]) {
+        self.tests.extend(tests.iter().map(|test| test.id));
     }
 
     pub fn note_state(&mut self, state: &TestState) {
@@ -96,7 +83,7 @@ impl Memory {
     }
 
     pub fn note_upload(&mut self, request: &Request, origin: &Origin) {
-        let uploads = self.uploads.entry(slot(request, origin.is_trunk())).or_default();
+        let uploads = self.uploads.entry(slot(request, origin.place != Place::Change)).or_default();
         uploads.truncate(MAX_UPLOADS - 1);
         uploads.push_front((origin.job_run, request.totals));
     }
@@ -119,13 +106,11 @@ impl Memory {
             Some((signature, state.test.clone()))
         };
         let sighted = |key: &SignatureId| Some((*key, self.sightings.get(key)?.iter().cloned().collect()));
-        let usual = |failure: &Failure| Some((failure.test.id, *self.usual_ms.get(&failure.test.id)?));
         let (signatures, causes) = Surroundings::wanted(failures);
         Surroundings {
             incidents: Vec::new(),
             proven: signatures.iter().copied().filter_map(proven_in).collect(),
             sightings: signatures.iter().chain(&causes).filter_map(sighted).collect(),
-            usual_ms: failures.iter().filter_map(usual).collect(),
         }
     }
 }

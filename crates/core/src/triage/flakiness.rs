@@ -1,7 +1,7 @@
 //! Signs that the same code also passes.
 
-use super::Label::KnownFlakyTest;
-use super::{Facts, Signal, count};
+use super::Label::{KnownFlakyTest, LikelyEnvironmentIssue};
+use super::{AT_ONCE, Facts, Signal, THIN, count, environment};
 use crate::health::Health;
 use crate::origin::short_commit;
 use crate::proof::{Sign, SignatureRecord, Witness};
@@ -15,8 +15,20 @@ pub(super) fn signals(facts: &Facts<'_>) -> Vec<Signal> {
     signals.extend(precedents.into_iter().flatten().min_by_key(|signal| signal.weight));
     if facts.outage || is_beyond_flakiness(facts) {
         signals.iter_mut().for_each(|signal| signal.weight = 0);
+    } else if environment::is_suspect(facts) && is_first_spell(facts) {
+        // An environment that is down for a while lets a retry through too.
+        signals.iter_mut().for_each(|signal| (signal.label, signal.weight) = (LikelyEnvironmentIssue, 10));
     }
     signals
+}
+
+/// Whether all that speaks for flakiness comes from this failure, or from the runs straight before it.
+fn is_first_spell(facts: &Facts<'_>) -> bool {
+    let Some(state) = facts.case.state.filter(|_| is_familiar(facts)) else { return true };
+    let newest_first = state.assessment.recent.outcomes().rev();
+    let spell = newest_first.clone().take_while(|&outcome| outcome != Outcome::Passed).count();
+    let mut before = newest_first.skip(spell).peekable();
+    spell > 1 && before.peek().is_some() && before.all(|outcome| outcome == Outcome::Passed)
 }
 
 /// Whether it has failed more often in a row than its flakiness explains.
@@ -30,7 +42,7 @@ pub(super) fn is_beyond_flakiness(facts: &Facts<'_>) -> bool {
 
 /// Whether the test was known to flake with each of this failure's errors.
 pub(super) fn is_familiar(facts: &Facts<'_>) -> bool {
-    facts.signatures.iter().all(|&signature| precedent(facts, signature).is_some())
+    facts.signatures.iter().all(|&signature| precedent(facts, signature).is_some_and(|it| it.weight >= THIN))
 }
 
 /// On a change, this says less: the change may have brought the flakiness.
@@ -78,16 +90,26 @@ fn proven_elsewhere(facts: &Facts<'_>, signature: Signature) -> Option<Signal> {
     let own = &facts.case.failure.test;
     // An error that only one variant is known to flake with is a finding in any other.
     let is_another = (&other.suite, &other.name) != (&own.suite, &own.name);
-    (is_another && signature.strength == Strength::Specific).then(|| {
+    (is_another && signature.strength == Strength::Specific && strikes_alone(facts, signature)).then(|| {
         let source = other.file.as_ref().map_or_else(|| other.to_string(), ToString::to_string);
         Signal::new(KnownFlakyTest, 30, format!("the same error is proven flaky in {other}"), source)
     })
 }
 
-/// Witnesses that fall short of proof.
+/// A flake in shared code strikes here and there. Shared code that is broken fails everywhere, and again.
+fn strikes_alone(facts: &Facts<'_>, signature: Signature) -> bool {
+    let sightings = facts.case.surroundings.sightings.get(&signature.id).into_iter().flatten();
+    let mut other_jobs =
+        sightings.filter(|it| it.commit == facts.origin.commit && it.job != facts.origin.job);
+    facts.inherited.is_none()
+        && facts.case.failure.spread.same_signature.suites <= 1
+        && !other_jobs.any(|it| it.at <= facts.origin.at && facts.origin.at.since(it.at) < AT_ONCE)
+}
+
+/// Witnesses that fall short of proof decide nothing: a bug that was reverted and landed again leaves one too.
 fn suspected(facts: &Facts<'_>, record: &SignatureRecord) -> Option<Signal> {
     let witnesses = others(facts, record);
     let (newest, times) = (witnesses.clone().next()?, witnesses.count() as u32);
     let text = format!("it has failed this way {} before, and {}", count(times, "time"), newest.describe());
-    Some(Signal::new(KnownFlakyTest, 15 + 5 * times.min(2), text, newest.origin.cite()))
+    Some(Signal::new(KnownFlakyTest, 5 + 5 * times.min(2), text, newest.origin.cite()))
 }

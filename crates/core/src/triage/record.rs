@@ -84,7 +84,7 @@ fn one_variant(facts: &Facts<'_>) -> Option<Signal> {
 
 fn duration(facts: &Facts<'_>) -> Option<Signal> {
     let failure = facts.case.failure;
-    let usual = *facts.case.surroundings.usual_ms.get(&failure.test.id)?;
+    let usual = facts.case.circumstances.usual_ms;
     let took = failure.attempts.iter().rfind(|it| it.outcome == AttemptOutcome::Failed)?.duration_ms;
     let (short, long) = (usual.min(took), usual.max(took));
     // Failing early is what failures do; running long is a hang or a slowdown.
