@@ -1,44 +1,96 @@
 //! Who is calling. A route that takes a [`Caller`] answers 401 to anyone unknown, before it reads the body.
 
+mod issuer;
+mod limit;
+pub mod oidc;
+pub mod session;
+pub mod tokens;
+mod workflow;
+
+use std::sync::Arc;
+
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use flakeline_core::Text;
 use flakeline_core::access::{Grant, Role};
 use flakeline_core::id::TestId;
 use flakeline_core::test::TestInfo;
+use flakeline_core::upload::Run;
 use flakeline_runtime::Context;
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 
+use self::limit::{Limits, Turn};
+use self::session::Session;
+use self::workflow::Workflow;
 use crate::{Rejection, Result};
 
+/// The request counts against its token's limit until this is dropped.
 #[derive(Clone)]
-pub struct Caller(pub Grant);
+pub struct Caller(pub Grant, Arc<Standing>);
+
+struct Standing {
+    workflow: Option<Workflow>,
+    _turn: Turn,
+}
 
 impl FromRequestParts<Context> for Caller {
     type Rejection = Rejection;
 
+    /// A browser sends its cookie whoever asks it to, so a session is good only for reading.
     async fn from_request_parts(parts: &mut Parts, context: &Context) -> Result<Self> {
-        let header = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let bearer =
-            header.and_then(|it| it.split_once(' ')).filter(|it| it.0.eq_ignore_ascii_case("bearer"));
-        let Some((_, token)) = bearer else {
-            return Err(unauthorized(
+        if let Some(token) = bearer(&parts.headers) {
+            return Caller::with_token(context, token).await;
+        }
+        match parts.method.is_safe().then(|| Session::of(context, &parts.headers)).flatten() {
+            Some(session) => session.caller(context).await,
+            None => Err(unauthorized(
                 "a token is needed: set FLAKELINE_TOKEN, or send Authorization: Bearer TOKEN",
-            ));
-        };
-        Caller::with_token(context, token.trim())
+            )),
+        }
     }
 }
 
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+fn is_admin_token(context: &Context, token: &str) -> bool {
+    let admin = context.admin_token().map(ExposeSecret::expose_secret);
+    admin.is_some_and(|admin| admin.as_bytes().ct_eq(token.as_bytes()).into())
+}
+
+fn admin(role: Role) -> Grant {
+    Grant { name: Text::new_static(tokens::ADMIN), role, repos: None }
+}
+
 impl Caller {
-    pub fn with_token(context: &Context, token: &str) -> Result<Caller> {
-        let admin = context.admin_token().map(ExposeSecret::expose_secret);
-        if admin.is_some_and(|admin| admin.as_bytes().ct_eq(token.as_bytes()).into()) {
-            return Ok(Caller(Grant { name: Text::new_static("admin"), role: Role::Admin, repos: None }));
+    pub async fn with_token(context: &Context, token: &str) -> Result<Caller> {
+        if is_admin_token(context, token) {
+            Caller::admit(context, admin(Role::Admin), None)
+        } else if issuer::is_jwt(token) {
+            let workflow = Workflow::verify(context, token).await?;
+            Caller::admit(context, workflow.grant(), Some(workflow))
+        } else {
+            Caller::admit(context, tokens::grant_of(context, &tokens::hash_of(token)?).await?, None)
         }
-        Err(unauthorized("this token is not known here"))
+    }
+
+    fn admit(context: &Context, grant: Grant, workflow: Option<Workflow>) -> Result<Caller> {
+        let turn = context.shared::<Limits>().admit(&grant.name, &context.settings.auth)?;
+        Ok(Caller(grant, Arc::new(Standing { workflow, _turn: turn })))
+    }
+
+    /// Checks that the caller may report on this run, and makes the run agree with what is proven of the caller.
+    /// Every route that is told of a run calls this before it reads the run.
+    pub fn vouch(&self, context: &Context, run: &mut Run) -> Result<()> {
+        self.require_in(Role::Upload, Some(&run.repo))?;
+        if let Some(workflow) = &self.1.workflow {
+            workflow.bind(run, &context.settings.policies.of(&run.repo).trunk);
+        }
+        Ok(())
     }
 
     pub fn require(&self, role: Role) -> Result<()> {
@@ -78,7 +130,7 @@ impl Caller {
     }
 }
 
-fn unauthorized(message: &str) -> Rejection {
+fn unauthorized(message: impl ToString) -> Rejection {
     Rejection::new(StatusCode::UNAUTHORIZED, message)
 }
 

@@ -4,8 +4,9 @@ mod clock;
 pub mod logs;
 pub mod probes;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use axum::http::Extensions;
 use flakeline_bus::{KafkaOptions, Log, Worker};
 use flakeline_settings::{Kafka, Settings};
 use flakeline_store::Store;
@@ -24,12 +25,18 @@ pub struct Context {
     /// Cancelled once the process has answered its last request.
     pub shutdown: CancellationToken,
     loops: Loops,
+    shared: Arc<Mutex<Extensions>>,
 }
 
 impl Context {
     pub fn new(settings: Settings, log: Arc<dyn Log>, store: Store, clock: Clock) -> Self {
         let (shutdown, loops) = (CancellationToken::new(), Loops::default());
-        Context { settings: Arc::new(settings), log, store, clock, shutdown, loops }
+        Context { settings: Arc::new(settings), log, store, clock, shutdown, loops, shared: Arc::default() }
+    }
+
+    /// The one value of this type that every clone of the context has, such as a cache.
+    pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default::<Arc<T>>().clone()
     }
 
     /// The configured token, or the one that the embedded stack generated.

@@ -25,7 +25,7 @@ use std::{env, fs, io};
 use flakeline_core::policy::{Overrides, Policies, Policy, Quarantine, Rules, Trunk};
 use serde::Deserialize;
 
-pub use crate::auth::Auth;
+pub use crate::auth::{Auth, GitHubActions, Oidc, People, is_protected};
 pub use crate::clickhouse::ClickHouse;
 pub use crate::github::{GitHub, GroupPattern};
 pub use crate::http::Http;
@@ -152,7 +152,7 @@ impl Settings {
 
     fn check(&self) -> Result<(), Error> {
         self.http.check()?;
-        self.auth.check()?;
+        self.auth.check(&self.http)?;
         self.kafka.check()?;
         self.clickhouse.check()?;
         self.slack.check()?;

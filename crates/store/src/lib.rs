@@ -15,6 +15,7 @@ mod knowledge;
 mod migrate;
 mod outbox;
 mod shards;
+mod tokens;
 mod triage;
 mod verdicts;
 mod watermarks;
@@ -30,6 +31,7 @@ pub use crate::flush::Flush;
 pub use crate::history::History;
 pub use crate::outbox::{Backlog, Lane, Letter, Standing};
 pub use crate::shards::{Horizon, ShardKey};
+pub use crate::tokens::Token;
 pub use crate::watermarks::{Progress, Stage};
 
 #[derive(Clone)]

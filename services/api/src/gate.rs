@@ -6,7 +6,6 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use flakeline_actions::is_scored;
-use flakeline_core::access::Role;
 use flakeline_core::api::{GateBody, LogPlace};
 use flakeline_core::failure::Failure;
 use flakeline_core::gate::{self, Knowledge, Request, Verdict};
@@ -29,9 +28,9 @@ static VERDICTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 pub async fn ask(
     State(context): State<Context>,
     caller: Caller,
-    JsonBody(GateBody { request, places }): JsonBody<GateBody, { wire::MAX_BODY_BYTES }>,
+    JsonBody(GateBody { mut request, places }): JsonBody<GateBody, { wire::MAX_BODY_BYTES }>,
 ) -> Result<Json<Verdict>> {
-    caller.require_in(Role::Upload, Some(&request.run.repo))?;
+    caller.vouch(&context, &mut request.run)?;
     batch::check_run(&request.run, context.clock.now())?;
     if request.failing.len() > gate::MAX_FAILURES {
         return Err(Rejection::bad_request(format!("failing: at most {} can be judged", gate::MAX_FAILURES)));

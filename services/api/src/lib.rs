@@ -5,6 +5,7 @@ mod export;
 mod feedback;
 mod gate;
 mod incidents;
+mod tokens;
 
 use axum::Router;
 use axum::extract::State;
@@ -27,6 +28,9 @@ pub fn router(context: Context) -> Router {
         .route("/v1/incidents", get(incidents::list).post(incidents::declare))
         .route("/v1/incidents/{id}/end", post(incidents::end))
         .route("/v1/export", get(export::history))
+        .route("/v1/whoami", get(tokens::whoami))
+        .route("/v1/tokens", get(tokens::list).post(tokens::create))
+        .route("/v1/tokens/{name}/revoke", post(tokens::revoke))
         .with_state(context)
 }
 

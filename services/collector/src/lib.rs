@@ -32,11 +32,12 @@ pub fn router(context: Context) -> Router {
 async fn upload(State(context): State<Context>, caller: Caller, request: Request) -> Result<Json<Receipt>> {
     caller.require(Role::Upload)?;
     let is_packed = request.headers().get(header::CONTENT_TYPE).is_some_and(|it| it == wire::CONTENT_TYPE);
-    let clock = context.clock.clone();
+    let (sender, known) = (caller.clone(), context.clone());
     let parcel = with_body(request, wire::MAX_BODY_BYTES, move |body| {
-        let packed = if is_packed { Packed::decode(body)? } else { Packed::new(&Upload::from_json(body)?) };
-        caller.require_in(Role::Upload, Some(&packed.head.run.repo))?;
-        Ok(Parcel::new(packed, clock.now())?)
+        let mut packed =
+            if is_packed { Packed::decode(body)? } else { Packed::new(&Upload::from_json(body)?) };
+        sender.vouch(&known, &mut packed.head.run)?;
+        Ok(Parcel::new(packed, known.clock.now())?)
     });
     let receipt = parcel.await?.publish(&context).await?;
     UPLOADS.inc();

@@ -58,6 +58,7 @@ pub fn router(services: &[Service], context: &Context) -> Router {
         probes::router(context, Needs { store: services != [Collector], loops: !takes_requests });
     // The api takes uploads too, so that a client can be pointed at it with no proxy in front.
     if takes_requests {
+        flakeline_http::tokens::follow(context);
         router = router.merge(flakeline_collector::router(context.clone()));
     }
     if services.contains(&Api) {

@@ -2,11 +2,13 @@
 
 mod blocks;
 pub mod github;
+pub mod issuer;
 mod server;
 pub mod slack;
 pub mod webhook;
 
 pub use self::github::GitHub;
+pub use self::issuer::Issuer;
 pub use self::server::Fake;
 pub use self::slack::Slack;
 pub use self::webhook::Webhook;

@@ -1,6 +1,7 @@
 //! One binary, so that the tests share a build and their servers. A module for each subject.
 
 mod client;
+mod access;
 mod embedded_clickhouse;
 mod log;
 mod migrations;

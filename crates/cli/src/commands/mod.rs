@@ -12,6 +12,7 @@ mod inspect;
 mod quarantine;
 mod run;
 mod tests;
+mod token;
 mod upload;
 
 use crate::app::{App, Exit};
@@ -40,6 +41,8 @@ pub enum Command {
     Import(import::Args),
     /// Write the stored runs as a history file
     Export(export::Args),
+    /// Create, list and revoke named tokens
+    Token(token::Args),
     /// Check the server, the token, the CI context and reports
     Doctor(doctor::Args),
     /// Print completions for a shell
@@ -60,6 +63,7 @@ impl Command {
             Command::Feedback(args) => feedback::run(args, app),
             Command::Import(args) => import::run(args, app),
             Command::Export(args) => export::run(args, app),
+            Command::Token(args) => token::run(args, app),
             Command::Doctor(args) => doctor::run(args, app),
             Command::Completions(args) => completions::run(args),
         }

@@ -2,6 +2,7 @@
 
 mod address;
 mod error;
+mod identity;
 mod queries;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use url::Url;
 
 use self::address::Address;
 pub use self::error::ServerError;
+use self::identity::Identity;
 pub use self::uploads::Sent;
 
 /// How many requests may be in flight, and so how many connections are kept.
@@ -34,6 +36,8 @@ const JSON: &[(&str, &str)] = &[("Content-Type", "application/json")];
 
 pub struct Server {
     pub address: Address,
+    /// Used when there is no token.
+    identity: Option<Identity>,
     agent: Agent,
     /// How long one request may take, its retries included.
     patience: Duration,
@@ -78,7 +82,8 @@ impl Server {
             .max_redirects(0)
             .timeout_connect(Some(Duration::from_secs(5)))
             .max_idle_connections_per_host(IN_FLIGHT);
-        Ok(Server { address, agent: config.build().new_agent(), patience, deadline: None })
+        let identity = Identity::find(env, &address.url).filter(|_| address.token.is_none());
+        Ok(Server { address, identity, agent: config.build().new_agent(), patience, deadline: None })
     }
 
     /// Makes all requests from now on share `time`.
@@ -186,7 +191,10 @@ impl Server {
         for (name, value) in call.headers {
             request = request.header(*name, *value);
         }
-        if let Some(token) = &self.address.token {
+        let started = Instant::now();
+        let proof = self.identity.as_ref().map(|it| it.token(&self.agent, time_left)).transpose()?;
+        let time_left = time_left.map(|time| time.saturating_sub(started.elapsed()));
+        if let Some(token) = self.address.token.as_ref().or(proof.as_ref()) {
             request = request.header("Authorization", format!("Bearer {token}"));
         }
         let request = request.body(call.body).map_err(|cause| self.unreachable(cause.into()))?;
@@ -207,6 +215,9 @@ impl Server {
         let said = response.body_mut().read_json::<Problem>().map(|problem| problem.error).ok();
         let url = &self.address.url;
         let reason = match (status.as_u16(), said) {
+            (401, Some(said)) if self.identity.is_some() => {
+                format!("{url} does not accept this job's identity, and FLAKELINE_TOKEN is not set: {said}")
+            }
             (401, _) if self.address.token.is_none() => format!("{url} needs a token: set FLAKELINE_TOKEN"),
             (401, said) => {
                 format!(
