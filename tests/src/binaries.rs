@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
 
+use flakeline_store::embedded::cache_dir;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -14,7 +15,7 @@ use crate::PATIENCE;
 /// Set by `cargo xtask test`, which has just built them.
 const BUILT: &str = "FLAKELINE_TEST_BUILT";
 /// What a program needs to find its tools and caches. In particular, nothing by which it could detect a CI.
-const INHERITED: [&str; 5] = ["PATH", "HOME", "XDG_CACHE_HOME", "TMPDIR", "LD_LIBRARY_PATH"];
+const INHERITED: [&str; 4] = ["HOME", "XDG_CACHE_HOME", "TMPDIR", "LD_LIBRARY_PATH"];
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     if env::var_os(BUILT).is_none() {
@@ -51,7 +52,11 @@ pub fn server_binary() -> PathBuf {
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     let inherited = INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?)));
-    command.env_clear().envs(inherited).stdin(Stdio::null()).kill_on_drop(true);
+    // `cargo xtask setup` puts there the tools that the system's packages lack.
+    let tools = cache_dir().expect("a cache folder").join("tools/bin");
+    let path = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths(env::split_paths(&path).chain([tools])).expect("a PATH");
+    command.env_clear().env("PATH", path).envs(inherited).stdin(Stdio::null()).kill_on_drop(true);
     command
 }
 

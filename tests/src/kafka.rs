@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::{Process, scratch};
 
-/// The one account of [`Kafka::secured`], under SCRAM-SHA-512.
+/// The one account of [`Kafka::secured`], under SCRAM-SHA-512 and PLAIN.
 pub const USER: &str = "flakeline";
 pub const PASSWORD: &str = "only-for-tests";
 
@@ -118,7 +118,9 @@ impl Kafka {
         let mut security = "";
         if secured {
             listeners += &format!(",SASL_SSL://127.0.0.1:{secure_port}");
-            security = "sasl.enabled.mechanisms=SCRAM-SHA-512
+            security = "sasl.enabled.mechanisms=SCRAM-SHA-512,PLAIN
+                listener.name.sasl_ssl.plain.sasl.jaas.config=\
+                org.apache.kafka.common.security.plain.PlainLoginModule required user_flakeline=\"only-for-tests\";
                 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\
                 org.apache.kafka.common.security.scram.ScramLoginModule required;
                 ssl.keystore.type=PKCS12

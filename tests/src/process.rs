@@ -91,6 +91,11 @@ impl Process {
         .await
     }
 
+    /// Waits until a `flakeline-server` says where it listens, in either format of log.
+    pub async fn url(&mut self) -> String {
+        self.logs("listening on ").await.split('"').take(1).collect()
+    }
+
     pub async fn ends(&mut self) -> ExitStatus {
         eventually("the process to end", async || self.status()).await
     }

@@ -11,12 +11,13 @@ use flakeline_store::embedded::Engine;
 use tokio::runtime::Runtime;
 use tokio::sync::OnceCell;
 
+use crate::kafka::Kafka;
 use crate::{scratch, server_binary};
 
 /// Runs `start` on a runtime that, unlike a test's own, lasts until the last test ends.
-pub async fn lasting<T: Send + 'static>(start: impl Future<Output = T> + Send + 'static) -> T {
+pub async fn lasting<T: Send + 'static>(start: impl AsyncFnOnce() -> T + Send + 'static) -> T {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
-    RUNTIME.spawn(start).await.expect("the shared server starts")
+    RUNTIME.spawn_blocking(|| RUNTIME.block_on(start())).await.expect("the shared server starts")
 }
 
 /// A name that no other test of this binary has.
@@ -28,11 +29,17 @@ pub fn unique_name() -> String {
 /// A database on the shared ClickHouse, not yet created.
 pub async fn database() -> ClickHouse {
     static ENGINE: OnceCell<Engine> = OnceCell::const_new();
-    let start = async {
+    let start = async || {
         let started = Engine::start(&server_binary(), &scratch().keep(), &ClickHouse::default()).await;
         started.unwrap_or_else(|error| panic!("{error:#}"))
     };
     ClickHouse { database: unique_name(), ..ENGINE.get_or_init(|| lasting(start)).await.connection().clone() }
+}
+
+/// The shared Kafka broker, which listens both in plain text and for SASL over TLS.
+pub async fn kafka() -> &'static Kafka {
+    static KAFKA: OnceCell<Kafka> = OnceCell::const_new();
+    KAFKA.get_or_init(|| lasting(Kafka::secured)).await
 }
 
 /// An empty, migrated store.

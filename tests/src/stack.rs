@@ -59,6 +59,12 @@ impl Stack {
         stack
     }
 
+    /// The processes of [`CLUSTER`], on the shared Kafka and ClickHouse.
+    pub async fn cluster(config: &str) -> Self {
+        let (kafka, database) = tokio::join!(shared::kafka(), shared::database());
+        Stack::cluster_on(&kafka.brokers(), &database, config).await
+    }
+
     /// For a test that breaks or secures servers of its own.
     pub async fn cluster_on(brokers: &[String], database: &ClickHouse, config: &str) -> Self {
         let mut stack = Stack::new("api", config);
@@ -149,8 +155,8 @@ impl Stack {
             self.processes.insert(name.to_owned(), process);
         }
         for &name in names {
-            let url = self.process(name).logs("listening on ").await;
-            self.urls.insert(name.to_owned(), url.split('"').next().unwrap_or(&url).to_owned());
+            let url = self.process(name).url().await;
+            self.urls.insert(name.to_owned(), url);
         }
     }
 

@@ -15,7 +15,11 @@ fn linting_cargo(arguments: &str) -> Command {
 
 pub fn lint() -> Result {
     run(&mut command("cargo fmt --all --check"))?;
-    run(&mut command("shellcheck .ci/run"))?;
+    run(&mut command("shellcheck .ci/run deploy/ci/install.sh deploy/ci/action.sh"))?;
+    run(&mut command(
+        "actionlint .github/workflows/ci.yml .github/workflows/release.yml deploy/ci/github-example.yml",
+    ))?;
+    run(&mut command("cargo-deny --locked --workspace check licenses sources"))?;
     run(&mut linting_cargo("build --all-targets"))
 }
 

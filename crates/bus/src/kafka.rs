@@ -53,11 +53,20 @@ impl ConsumerContext for Complaints {}
 impl KafkaLog {
     /// Creates any topic that is missing, and checks those that are not.
     pub async fn connect(options: KafkaOptions) -> anyhow::Result<KafkaLog> {
-        let complaints = Complaints::default();
-        let producer = Mutex::new(options::client(&options.for_producer(), complaints.clone())?);
-        let log = KafkaLog { options, producer, complaints };
+        let log = KafkaLog::unprepared(options)?;
         topics::prepare(&log).await?;
         Ok(log)
+    }
+
+    /// Checks the topics that exist, and returns the names of those that do not. Changes nothing.
+    pub async fn missing_topics(options: KafkaOptions) -> anyhow::Result<Vec<String>> {
+        topics::missing(&KafkaLog::unprepared(options)?).await
+    }
+
+    fn unprepared(options: KafkaOptions) -> anyhow::Result<KafkaLog> {
+        let complaints = Complaints::default();
+        let producer = Mutex::new(options::client(&options.for_producer(), complaints.clone())?);
+        Ok(KafkaLog { options, producer, complaints })
     }
 
     /// An idempotent producer that loses track of its sequence fails for good, and only a new one recovers.

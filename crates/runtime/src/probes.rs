@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use flakeline_bus::Pulse;
@@ -70,7 +70,11 @@ fn verdict(checks: Vec<(String, bool)>) -> (StatusCode, String) {
     }
 }
 
-async fn metrics() -> Result<impl IntoResponse, StatusCode> {
+/// Prometheus asks each process directly. What comes through a proxy may come from anywhere.
+async fn metrics(headers: HeaderMap) -> Result<impl IntoResponse, StatusCode> {
+    if headers.contains_key("x-forwarded-for") || headers.contains_key(header::FORWARDED) {
+        return Err(StatusCode::NOT_FOUND);
+    }
     let text = TextEncoder::new().encode_to_string(&prometheus::gather());
     Ok(([(header::CONTENT_TYPE, TEXT_FORMAT)], text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?))
 }

@@ -27,7 +27,7 @@ fn with_nothing_set_everything_is_embedded_on_loopback() {
 
 #[test]
 fn variables_override_the_file_and_keep_its_other_keys() {
-    let toml = "[quarantine]\nmode = 'auto'\ndays = 3\n[[repos]]\nname = 'Acme/Shop'\ndays = 5";
+    let toml = "[quarantine]\nmode = 'auto'\ndays = 3\n[[repos]]\nname = 'Acme/Shop'\ndays = 5.0";
     let variables = [("FLAKELINE_QUARANTINE__DAYS", "9"), ("FLAKELINE_DATA_DIR", "/srv/x")];
     let settings = load(toml, &variables).unwrap();
     assert_eq!(settings.data_dir, Path::new("/srv/x"));

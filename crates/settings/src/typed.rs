@@ -37,6 +37,8 @@ macro_rules! parse_text {
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
             match &self.0.kind {
                 ValueKind::String(text) => Value::new(None, text.trim()).$method(visitor),
+                // Helm writes every number so.
+                ValueKind::Float(whole) if whole.fract() == 0.0 => visitor.visit_i64(*whole as i64),
                 _ => self.deserialize_any(visitor),
             }
         }

@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::child::serve;
 use self::files::Folder;
 pub use self::files::{create_private_dir, random_secret, write_private};
-pub use self::library::{cache_dir, library};
+pub use self::library::{cache_dir, installed_library, library};
 use crate::Store;
 
 /// The subcommand with which the program must call [`serve`]. Its arguments are the library and the folder.

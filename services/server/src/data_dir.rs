@@ -13,6 +13,8 @@ use tokio::time::{Instant, sleep};
 /// A server that was killed an instant ago may not have let go yet.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+const URL: &str = "url";
+
 /// Held by one process at a time.
 pub struct DataDir {
     path: PathBuf,
@@ -54,6 +56,11 @@ impl DataDir {
         Ok(log_file(&self.path))
     }
 
+    /// Tells a client on this machine where the generated token is good, for as long as this is held.
+    pub fn announce(&self, url: &str) -> Result<()> {
+        Ok(write_private(&self.path.join(URL), &format!("{url}\n"))?)
+    }
+
     /// Generates it on the first start.
     pub fn admin_token(&self) -> Result<SecretString> {
         let path = self.path.join("admin-token");
@@ -68,5 +75,11 @@ impl DataDir {
         ensure!(!token.trim().is_empty(), "{} is empty; delete it to get a new token", path.display());
         tracing::info!("the admin token is in {}", path.display());
         Ok(token.trim().into())
+    }
+}
+
+impl Drop for DataDir {
+    fn drop(&mut self) {
+        _ = fs::remove_file(self.path.join(URL));
     }
 }

@@ -52,6 +52,7 @@ impl Server {
         let backends = Backends::open(&settings).await?;
         if let Some(data_dir) = backends.data_dir.as_ref().filter(|_| needs_token) {
             settings.auth.admin_token = Some(data_dir.admin_token()?);
+            data_dir.announce(&url)?;
         }
         if services.contains(&Service::Api) && address.ip().is_loopback() {
             settings.http.public_url.get_or_insert_with(|| url.clone());

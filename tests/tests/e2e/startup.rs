@@ -64,6 +64,15 @@ async fn the_embedded_stack_keeps_its_token_and_its_folder_to_itself() {
     }
     assert!(stack.metrics("all").await.contains("process_resident_memory_bytes"));
 
+    let proxied = stack.anonymous(Method::GET, "/metrics").header("X-Forwarded-For", "127.0.0.1");
+    assert_eq!(send(proxied).await.0, 404);
+    let mut local = stack.client();
+    local
+        .env_remove("FLAKELINE_URL")
+        .env_remove("FLAKELINE_TOKEN")
+        .env("FLAKELINE_DATA_DIR", stack.data_dir());
+    run(local.args(["tests", "--repo=acme/shop"])).await.exits(0);
+
     let second = run(stack.server().arg("all").env("FLAKELINE_HTTP__LISTEN", "127.0.0.1:0")).await;
     fails_in_one_line(second, 1, "another flakeline-server is using");
 

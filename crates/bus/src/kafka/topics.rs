@@ -40,12 +40,29 @@ pub async fn prepare(log: &KafkaLog) -> anyhow::Result<()> {
         };
         // Brokers learn of a new topic a moment after the controller has made it.
         let shortly = ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(600);
-        let count = count.retry(shortly).when(anyhow::Error::is::<NoTopic>).await?;
-        ensure!(
-            count >= PARTITIONS as usize,
-            "the Kafka topic {name} has {count} partitions; give it {PARTITIONS}"
-        );
+        check_partitions(&name, count.retry(shortly).when(anyhow::Error::is::<NoTopic>).await?)?;
     }
+    Ok(())
+}
+
+pub async fn missing(log: &KafkaLog) -> anyhow::Result<Vec<String>> {
+    let metadata = log.metadata(None, PATIENCE).await?;
+    let admin = options::client(&log.options.for_admin(), log.complaints.clone())?;
+    let mut missing = Vec::new();
+    for name in Topic::ALL.iter().map(|topic| log.options.name(topic.name())) {
+        match partitions_of(&metadata, &name) {
+            Some(count) => check_partitions(&name, count).and(check_message_limit(&admin, &name).await)?,
+            None => missing.push(name),
+        }
+    }
+    Ok(missing)
+}
+
+fn check_partitions(name: &str, count: usize) -> anyhow::Result<()> {
+    ensure!(
+        count >= PARTITIONS as usize,
+        "the Kafka topic {name} has {count} partitions; give it {PARTITIONS}"
+    );
     Ok(())
 }
 
