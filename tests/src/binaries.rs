@@ -18,6 +18,11 @@ const BUILT: &str = "FLAKELINE_TEST_BUILT";
 const INHERITED: [&str; 4] = ["HOME", "XDG_CACHE_HOME", "TMPDIR", "LD_LIBRARY_PATH"];
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let program = env::current_exe().expect("the program's own path");
+    // The benchmark is built beside them.
+    let Some(deps) = program.parent().filter(|folder| folder.ends_with("deps")) else {
+        return program.with_file_name("");
+    };
     if env::var_os(BUILT).is_none() {
         let mut cargo = std::process::Command::new(env!("CARGO"));
         cargo.args(["build", "--quiet", "--package=flakeline", "--package=flakeline-server"]);
@@ -32,8 +37,7 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
             "the build failed"
         );
     }
-    let test = env::current_exe().expect("the test's own path");
-    test.ancestors().nth(3).expect("tests are built in target/PROFILE/deps").join("debug")
+    deps.ancestors().nth(2).expect("tests are built in target/PROFILE/deps").join("debug")
 });
 
 pub fn project_root() -> &'static Path {

@@ -13,6 +13,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   test [FILTER]   setup, lint, then every test, or those whose name has FILTER in it
   lint            setup, then formatting, Clippy and the other linters
+  bench [PART]    build for release, and run the benchmark or some parts of it
   setup           install what this machine lacks";
 
 fn main() -> ExitCode {
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
             setup::run().and_then(|()| checks::lint()).and_then(|()| checks::test(filter))
         }
         ["lint"] => setup::run().and_then(|()| checks::lint()),
+        ["bench", ref parts @ ..] => setup::run().and_then(|()| bench(parts)),
         ["setup"] => setup::run(),
         _ => Err(USAGE.to_owned()),
     };
@@ -32,4 +34,9 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+fn bench(parts: &[&str]) -> Result {
+    shell::run(&mut shell::command("cargo build --release --workspace --bins"))?;
+    shell::run(shell::command("cargo run --release --quiet --bin flakeline-bench --").args(parts))
 }

@@ -51,6 +51,8 @@ pub struct Plan {
     pub regression_share: f64,
     /// The share of changes that break a test on `main`, for two to eight commits.
     pub trunk_regression_share: f64,
+    /// Whether one of the last changes breaks a test on `main` for good.
+    pub ends_broken: bool,
     /// The share of regressions that land in a flaky test.
     pub in_flaky_share: f64,
     /// The share of those that fail exactly as the test's flake does.
@@ -81,6 +83,7 @@ impl Default for Plan {
             rerun_share: 0.8,
             regression_share: 0.1,
             trunk_regression_share: 0.02,
+            ends_broken: false,
             in_flaky_share: 1.0 / 3.0,
             usual_way_share: 0.06,
             outages: 2,

@@ -70,7 +70,9 @@ impl Planner<'_> {
         let has_pull_request = self.plan.pull_requests;
         let caught = (has_pull_request && self.chance(self.plan.regression_share))
             .then(|| self.regression(false, merged_at));
-        let landed = self.chance(self.plan.trunk_regression_share).then(|| self.regression(true, merged_at));
+        let is_lasting = self.plan.ends_broken && change + 5 == self.plan.changes;
+        let landed = (self.chance(self.plan.trunk_regression_share) || is_lasting)
+            .then(|| self.regression(true, merged_at));
 
         // Half of all regressions come from a change to the code under test; the rest act at a distance.
         let near = caught.or(landed).filter(|_| self.random.bool());
@@ -97,7 +99,8 @@ impl Planner<'_> {
             }
         }
         if let Some((place, regression)) = landed {
-            self.on_trunk.push((place, regression, change + self.random.usize(2..=8)));
+            let fixed_by = if is_lasting { usize::MAX } else { change + self.random.usize(2..=8) };
+            self.on_trunk.push((place, regression, fixed_by));
         }
         self.add_run(Run { pr: None, branch: "main".into(), ..run }, merged_at, None);
     }

@@ -4,6 +4,7 @@ mod backends;
 mod check;
 mod data_dir;
 mod dead_letters;
+mod demo;
 mod server;
 mod service;
 
@@ -37,6 +38,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Replay a month of a made-up monorepo's CI, say what was found, and keep serving it
+    Demo,
     /// Run every service in this process
     All,
     #[command(flatten)]
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
 fn run(Cli { config, command }: Cli) -> Result<()> {
     let config = config.as_deref();
     match command {
+        Command::Demo => with_settings(config, demo::run),
         Command::All => with_settings(config, |settings| serve(settings, Service::ALL)),
         Command::Alone(service) => with_settings(config, async |settings| serve(settings, &[service]).await),
         Command::Migrate => with_settings(config, migrate),

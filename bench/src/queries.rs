@@ -1,0 +1,89 @@
+//! The API's answers once a billion results are stored.
+
+use flakeline_core::api::{GateBody, TestSummary};
+use flakeline_core::gate::{self, Request};
+use flakeline_core::time::DAY;
+use flakeline_core::upload::Totals;
+use flakeline_tests::{Stack, eventually};
+
+use crate::Options;
+use crate::load::{Pace, Sender};
+use crate::report::{Timings, figure};
+use crate::workload::{Body, POLICY, REPO, monorepo, pack};
+
+const STORED: u64 = 1_000_000_000;
+/// So many go through the pipeline. The rest are copies of their rows, as other runs on earlier days.
+const SENT: u64 = 100_000_000;
+const RUNS: usize = 20;
+
+pub async fn run(options: &Options) {
+    let mut reds = Vec::new();
+    let uploads = monorepo(options.seed, 100_000, SENT).uploads().inspect(|upload| {
+        if upload.run.pr.is_some() && Totals::of(&upload.results).failed > 0 {
+            reds.insert(0, (Request::new(upload, gate::Options::default()), Body::of(upload)));
+            reds.truncate(RUNS + 1);
+        }
+    });
+    let bodies = pack(uploads);
+    let stack = Stack::embedded(POLICY).await;
+    let sender = Sender::new(&stack, "all");
+    let results = sender.send(&bodies, Pace::ALL).await.results();
+    copy_into_the_past(&stack, STORED.div_ceil(results) - 1).await;
+    figure("results stored", stack.sql("SELECT sum(length(durations)) FROM results FINAL").await);
+
+    let mut questions = Vec::new();
+    for (request, body) in reds {
+        let places = sender.upload(&body).await.places;
+        questions.push(GateBody { request, places });
+    }
+    sender.send(&bodies[..1], Pace::ALL).await;
+    let ask = async |run: usize| {
+        drop(sender.post("/v1/gate", &questions[run % questions.len()]).await.bytes().await)
+    };
+    Timings::of(RUNS, ask).await.print("POST /v1/gate", 95);
+
+    let list = format!("/v1/tests?repo={REPO}");
+    let costly: Vec<TestSummary> =
+        sender.get(&format!("{list}&sort=cost")).await.json().await.expect("tests");
+    let filters = [
+        "",
+        "&state=quarantined",
+        "&state=stable",
+        "&state=new",
+        "&sort=cost",
+        "&leased=true&sort=expiry",
+        "&search=invoice",
+        "&owner=@acme/data",
+        "&offset=50000",
+    ];
+    let fixed = filters.iter().map(|filter| format!("{list}{filter}"));
+    let others =
+        ["/v1/tests/{id}", "/v1/tests/{id}/bundle", "/v1/feedback", "/tests/{id}"].map(str::to_owned);
+    for path in fixed.chain(others) {
+        let get = async |run: usize| {
+            drop(sender.get(&path.replace("{id}", &costly[run].id.to_string())).await.bytes().await)
+        };
+        Timings::of(RUNS, get).await.print(&format!("GET {path}"), 95);
+    }
+}
+
+async fn copy_into_the_past(stack: &Stack, copies: u64) {
+    let cut = crate::workload::now() - DAY;
+    for copy in 1..=copies {
+        let renumbered = |column: &str| format!("cityHash64({column}, {copy}) AS {column}");
+        let ids = [renumbered("upload"), renumbered("job_run")].join(", ");
+        let tables =
+            [("results", &ids), ("uploads", &ids), ("failures", &ids), ("triage", &renumbered("id"))];
+        for (table, ids) in tables {
+            stack
+                .sql(&format!(
+                    "INSERT INTO {table} SELECT * REPLACE (at - INTERVAL {copy} DAY AS at, {ids})
+                FROM (SELECT * FROM {table} WHERE at > fromUnixTimestamp64Milli({}))",
+                    cut.0
+                ))
+                .await;
+        }
+    }
+    let is_idle = async || (stack.sql("SELECT count() FROM system.merges").await == "0").then_some(());
+    eventually("ClickHouse to finish merging", is_idle).await;
+}
