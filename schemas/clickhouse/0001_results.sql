@@ -41,6 +41,7 @@ CREATE TABLE IF NOT EXISTS catalogue (
     line UInt32,
     owner LowCardinality(String),
     tags Array(LowCardinality(String)),
+    renamed Bool COMMENT 'It now goes by another name',
     version UInt64 COMMENT 'Trunk outranks a change, and then the later run wins',
     INDEX by_test test TYPE bloom_filter GRANULARITY 1
 ) ENGINE = ReplacingMergeTree(version)
@@ -117,6 +118,7 @@ CREATE TABLE IF NOT EXISTS states (
     status LowCardinality(String) COMMENT 'Of its lease. An active one is over at expires_at',
     lease_owner String,
     expires_at DateTime64(3, 'UTC'),
+    due_at DateTime64(3, 'UTC') COMMENT 'When the expiry service is next to look at it, or zero',
     state String COMMENT 'JSON'
 ) ENGINE = ReplacingMergeTree(position)
 ORDER BY (repo, shard, test)

@@ -26,6 +26,9 @@ pub async fn decide(context: &Context, test: &TestInfo, decision: &Decision, by:
         return Err(Malformed(format!("{field}: must be at most {limit} bytes")).into());
     }
     let (action, signatures) = match (decision.action, &decision.from_run) {
+        (action, _) if !action.is_for_people() => {
+            return Err(Malformed("action: only the services may do that".into()).into());
+        }
         (Action::Add | Action::Pin, Some(run)) => (Action::Pin, signatures_in(context, test, run).await?),
         (Action::Pin, None) => {
             return Err(Malformed("from_run: a pin needs the run that failed".into()).into());
@@ -48,6 +51,7 @@ pub async fn decide(context: &Context, test: &TestInfo, decision: &Decision, by:
         owner: (!owner.is_empty()).then(|| owner.into()),
         term_ms,
         signatures,
+        inherited: None,
     };
     carry_out(context, state, command).await
 }

@@ -2,6 +2,7 @@
 
 mod decide;
 mod publish;
+mod rename;
 mod summary;
 
 use flakeline_bus::PublishError;
@@ -10,6 +11,7 @@ use flakeline_core::wire::Malformed;
 
 pub use crate::decide::{carry_out, decide};
 pub use crate::publish::{Parcel, await_classified, await_scored, is_scored, publish_commands};
+pub use crate::rename::rename;
 pub use crate::summary::{summaries, summary};
 
 #[derive(Debug, thiserror::Error)]

@@ -52,9 +52,12 @@ impl Parcel {
 }
 
 pub async fn publish_commands(context: &Context, commands: Vec<Command>) -> Result<Vec<LogPlace>> {
+    publish_bodies(context, commands.into_iter().map(|command| Body::Command(command.into())).collect()).await
+}
+
+pub(crate) async fn publish_bodies(context: &Context, bodies: Vec<Body>) -> Result<Vec<LogPlace>> {
     let stamp = context.clock.now();
-    let records = commands.into_iter().map(|command| record(stamp, Body::Command(command.into())));
-    publish(context, stamp, records.collect()).await
+    publish(context, stamp, bodies.into_iter().map(|body| record(stamp, body)).collect()).await
 }
 
 fn record(stamp: Time, body: Body) -> Record {

@@ -17,15 +17,18 @@ const MAX_LINE_BYTES: u64 = 1 << 30;
 /// Lines are parsed in parallel, about so many bytes of them at a time.
 const CHUNK_BYTES: usize = 2 << 20;
 
-pub struct Line {
+pub struct Line<T = Upload> {
     /// From 1.
     pub number: u64,
-    pub upload: Upload,
+    pub upload: T,
 }
 
 /// The uploads of a file, or of standard input for `-`, in their order and with a progress bar on a terminal.
-/// They are read ahead on other threads. An error names its line, and is the last item.
-pub fn read(path: &Path) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Line>> + use<>> {
+/// They are read ahead, and converted, on other threads. An error names its line, and is the last item.
+pub fn read<T: Send + 'static>(
+    path: &Path,
+    convert: fn(Upload) -> T,
+) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Line<T>>> + use<T>> {
     let name = path.display().to_string();
     let (bytes, progress): (Box<dyn Read + Send>, _) = if name == "-" {
         (Box::new(std::io::stdin()), ProgressBar::hidden())
@@ -36,19 +39,23 @@ pub fn read(path: &Path) -> anyhow::Result<impl Iterator<Item = anyhow::Result<L
     };
     let (sender, chunks) = mpsc::sync_channel(1);
     std::thread::spawn(move || {
-        if let Err(error) = parse(bytes, |chunk| sender.send(Ok(chunk)).is_ok()) {
+        if let Err(error) = parse(bytes, convert, |chunk| sender.send(Ok(chunk)).is_ok()) {
             sender.send(Err(error.context(name))).ok();
         }
         progress.finish_and_clear();
     });
-    Ok(chunks.into_iter().flat_map(|chunk: anyhow::Result<Vec<Line>>| {
+    Ok(chunks.into_iter().flat_map(|chunk: anyhow::Result<Vec<Line<T>>>| {
         let (lines, error) = chunk.map_or_else(|error| (Vec::new(), Some(Err(error))), |lines| (lines, None));
         lines.into_iter().map(Ok).chain(error)
     }))
 }
 
 /// Hands over every line before a bad one. Stops when `take` says that no more are wanted.
-fn parse(bytes: impl Read, mut take: impl FnMut(Vec<Line>) -> bool) -> anyhow::Result<()> {
+fn parse<T: Send>(
+    bytes: impl Read,
+    convert: fn(Upload) -> T,
+    mut take: impl FnMut(Vec<Line<T>>) -> bool,
+) -> anyhow::Result<()> {
     let mut bytes = BufReader::new(bytes);
     let is_gzip = bytes.fill_buf()?.first() == Some(&0x1f);
     let plain: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
@@ -57,7 +64,10 @@ fn parse(bytes: impl Read, mut take: impl FnMut(Vec<Line>) -> bool) -> anyhow::R
     loop {
         let mut raw = Vec::new();
         let filled = fill(&mut text, &mut number, &mut raw);
-        let parsed: Vec<_> = raw.into_par_iter().map(|(number, json)| line(number, &json)).collect();
+        let parsed: Vec<_> = raw
+            .into_par_iter()
+            .map(|(number, json)| upload_on(number, &json).map(|it| Line { number, upload: convert(it) }))
+            .collect();
         let mut lines = Vec::with_capacity(parsed.len());
         let all_good = parsed.into_iter().try_for_each(|line| line.map(|line| lines.push(line)));
         let is_wanted = take(lines);
@@ -87,13 +97,12 @@ fn fill(text: &mut impl BufRead, number: &mut u64, raw: &mut Vec<(u64, Vec<u8>)>
     Ok(true)
 }
 
-fn line(number: u64, json: &[u8]) -> anyhow::Result<Line> {
-    let upload = Upload::from_json(json.trim_ascii_end()).map_err(|cause| {
+fn upload_on(number: u64, json: &[u8]) -> anyhow::Result<Upload> {
+    Upload::from_json(json.trim_ascii_end()).map_err(|cause| {
         let is_spread = matches!(json.trim_ascii(), b"{" | [b'[', ..]);
         let hint = if is_spread { "; a history file has one whole upload on each line" } else { "" };
         anyhow!("line {number}: {}{hint}", cause.0.replace(" at line 1 column ", " at column "))
-    })?;
-    Ok(Line { number, upload })
+    })
 }
 
 #[cfg(test)]
@@ -106,7 +115,7 @@ mod tests {
 
     fn numbers(bytes: &[u8]) -> (Vec<u64>, String) {
         let mut numbers = Vec::new();
-        let ended = parse(bytes, |lines| {
+        let ended = parse(bytes, drop, |lines| {
             numbers.extend(lines.iter().map(|line| line.number));
             true
         });

@@ -63,6 +63,9 @@ pub struct RepoQuery {
     pub repo: Option<Text>,
 }
 
+/// A test that ran within this time is taken to be in the suite still.
+const RUNNING_STILL: std::time::Duration = crate::time::DAY.saturating_mul(3);
+
 pub const MAX_PAGE: u32 = 10_000;
 
 /// The query of `GET /v1/tests`, which answers a list of [`TestSummary`]. A page shorter than `limit` is the last.
@@ -187,6 +190,21 @@ impl TestSummary {
     }
 }
 
+impl TestSummary {
+    /// What is wrong with its quarantine, for `quarantine check`.
+    pub fn neglect(&self, now: Time) -> Option<&'static str> {
+        let lease = self.quarantine.as_ref().filter(|_| !self.gone)?;
+        match lease.status {
+            Status::Expired => Some("its lease is overdue"),
+            Status::Proposed | Status::Active if self.owner.is_none() => Some("its lease has no owner"),
+            Status::Rejected if self.last_run_at > Some(lease.since.max(now - RUNNING_STILL)) => {
+                Some("it was rejected, and still runs")
+            }
+            _ => None,
+        }
+    }
+}
+
 /// The answer to `GET /v1/tests/{id}`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Explanation {
@@ -201,6 +219,8 @@ pub struct Explanation {
     pub transitions: Vec<Transition>,
     /// Where its failures concentrate, in words: on a runner, a tag or a time of day.
     pub patterns: Vec<String>,
+    /// Its issue on GitHub, or why it has none.
+    pub issue: Option<crate::issue::Filing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -275,6 +295,21 @@ pub struct Decision {
     /// Refuse unless the lease still has this version.
     #[serde(default)]
     pub lease_version: Option<u32>,
+}
+
+impl Decision {
+    /// On the policy's own terms.
+    pub fn new(action: Action) -> Decision {
+        Decision {
+            action,
+            owner: None,
+            reason: None,
+            for_seconds: None,
+            from_run: None,
+            by: None,
+            lease_version: None,
+        }
+    }
 }
 
 /// The body of `POST /v1/incidents`, which answers the [`crate::triage::Incident`]. `GET /v1/incidents?repo=`

@@ -200,12 +200,6 @@ fn approval(state: &TestState) -> Command {
     Command {
         owner: lease.and_then(|lease| lease.owner.clone()).or(Some(PERSON)),
         lease_version: lease.map_or(0, |lease| lease.version),
-        id: crate::id::EventId::default(),
-        test: state.test.clone(),
-        action: Action::Add,
-        by: PERSON,
-        reason: String::new(),
-        term_ms: None,
-        signatures: Vec::new(),
+        ..Command::new(Action::Add, state.test.clone(), PERSON, String::new())
     }
 }

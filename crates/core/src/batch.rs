@@ -33,6 +33,8 @@ pub struct Batch {
     pub stopped_early: Option<String>,
     pub suites: Vec<Suite>,
     pub failures: Vec<Failure>,
+    /// Stored results under new names. They only propose, and notify nobody.
+    pub carried: bool,
 }
 
 impl Batch {
@@ -91,7 +93,18 @@ pub fn split(packed: Packed, now: Time) -> Result<Vec<Batch>, Malformed> {
         }
         let (errors, stopped_early) = (std::mem::take(&mut head.errors), head.stopped_early.take());
         let Part { suites, failures, .. } = part;
-        Batch { run, upload, shard, part: index, totals, errors, stopped_early, suites, failures }
+        Batch {
+            run,
+            upload,
+            shard,
+            part: index,
+            totals,
+            errors,
+            stopped_early,
+            suites,
+            failures,
+            carried: false,
+        }
     });
     Ok(batches.collect())
 }

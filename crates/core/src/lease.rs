@@ -2,6 +2,7 @@
 
 pub mod automatic;
 pub mod command;
+pub mod due;
 
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,8 @@ pub struct Lease {
     pub renewals: u32,
     /// How many notices of its end have gone out in this term.
     pub notices: u32,
+    /// When the last one did.
+    pub noticed_at: Time,
     /// Set by an expiry or a refusal, after which only a person can lease the test.
     pub needs_person: bool,
     /// What undoing a rejection returns to.
@@ -81,6 +84,7 @@ impl Lease {
         (self.status, self.since, self.reason) = (status, now, reason.to_owned());
         self.needs_person |= matches!(status, Status::Expired | Status::Declined);
         self.pending.clear();
+        (self.notices, self.noticed_at) = (0, now);
     }
 
     fn activate(

@@ -11,14 +11,19 @@ mod findings;
 pub mod gate;
 pub mod health;
 pub mod id;
+pub mod issue;
+pub mod job_run;
 pub mod lease;
 pub mod ledger;
+pub mod markdown;
 pub mod names;
 pub mod origin;
 pub mod policy;
 pub mod proof;
 pub mod recent;
+pub mod rename;
 pub mod roster;
+pub mod selector;
 pub mod shard;
 pub mod signature;
 pub mod suite;
@@ -29,6 +34,7 @@ pub mod triage;
 pub mod upload;
 pub mod watermark;
 pub mod wire;
+pub mod words;
 
 /// A string that is cheap to clone and, when short, to create.
 pub type Text = smol_str::SmolStr;

@@ -116,6 +116,11 @@ impl Catalogue {
         Listed { listing, fresh: true, changed }
     }
 
+    pub fn forget(&mut self, test: TestId) {
+        self.details.remove(&test);
+        (self.listings, self.listed_tests) = Default::default();
+    }
+
     /// About how many bytes it holds.
     pub fn weight(&self) -> usize {
         self.listed_tests * 12 + self.details.capacity() * 17

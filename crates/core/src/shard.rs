@@ -9,7 +9,7 @@ use crate::failure::Failure;
 use crate::health::{self, Assessed, Assessment, Digest, passed_on_commit};
 use crate::id::TestId;
 use crate::lease::automatic::{self, Budget, Terms};
-use crate::lease::command::{self, Command};
+use crate::lease::command::{self, Action, Command};
 use crate::ledger::{Execution, JobHistory, Ledger, Mark, Posting, Spot};
 use crate::origin::{Origin, Place};
 use crate::policy::Policy;
@@ -28,9 +28,9 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// Runs this old only propose, and notify nobody.
-    pub fn is_long_after(self, at: Time) -> bool {
-        self.stamp.since(at) > DAY
+    /// Old runs only propose, and notify nobody.
+    pub fn is_long_after(self, batch: &Batch) -> bool {
+        batch.carried || self.stamp.since(batch.run.at) > DAY
     }
 }
 
@@ -158,7 +158,7 @@ impl Shard {
         }
         budget.tests = budget.tests.max(batch.totals.executed);
         let mut terms =
-            Terms { policy: &policy.quarantine, budget, may_approve: !moment.is_long_after(batch.run.at) };
+            Terms { policy: &policy.quarantine, budget, may_approve: !moment.is_long_after(batch) };
         let mut findings = Vec::new();
         for (test, news) in self.affected(&posting, moved) {
             if self.states.get(&test).is_none_or(|known| known.position >= moment.position) {
@@ -190,6 +190,11 @@ impl Shard {
     /// Carries out a command, if it still applies.
     pub fn command(&mut self, command: &Command, moment: Moment, policy: &Policy) -> Option<Finding> {
         let test = command.test.id;
+        if command.action == Action::Rename {
+            // Should the old name run again, it is news.
+            self.catalogue.forget(test);
+            self.states.get(&test)?;
+        }
         let versioned = self.states.entry(test).or_insert_with(|| {
             let Assessed { assessment, signatures, .. } =
                 health::assess(&self.ledger.history(test), &[], &policy.rules);

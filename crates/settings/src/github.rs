@@ -1,5 +1,6 @@
 use flakeline_core::Text;
 use flakeline_core::policy::Patterns;
+use flakeline_core::test::TestInfo;
 use regex::Regex;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -54,6 +55,20 @@ impl Default for GitHub {
 impl GitHub {
     pub fn is_on(&self) -> bool {
         self.token.is_some() || self.app_id.is_some()
+    }
+
+    /// A name with anything else in it could lead a request out of its repository.
+    pub fn covers(&self, repo: &str) -> bool {
+        let is_name = |name: &str| {
+            !name.trim_matches('.').is_empty()
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        repo.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name))
+            && self.repos.as_ref().is_none_or(|repos| repos.matches(repo))
+    }
+
+    pub fn base_name(&self, test: &TestInfo) -> String {
+        flakeline_core::issue::base_name(test, self.group_pattern.as_ref().map(|pattern| &pattern.0))
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

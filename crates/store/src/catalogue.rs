@@ -15,7 +15,7 @@ use crate::{Result, Store};
 
 const INFO_COLUMNS: &str = "repo, suite, name, variant, test, file, line, owner, tags";
 /// The status of a state's lease as of `{now}`.
-const STATUS_NOW: &str =
+pub(crate) const STATUS_NOW: &str =
     "if(status = 'active' AND toUnixTimestamp64Milli(expires_at) <= {now:Int64}, 'expired', status)";
 
 #[derive(Row, Deserialize)]
@@ -67,6 +67,7 @@ impl Search<'_> {
     fn catalogue_filters(&self) -> Vec<&'static str> {
         let filters = [
             (true, self.in_repos()),
+            (true, "(NOT renamed OR test = {id:UInt64})"),
             (self.query.variant.is_some(), "variant = {variant:String}"),
             (
                 self.query.search.is_some(),
@@ -162,6 +163,16 @@ impl Store {
             .fetch_all()
             .await?;
         Ok(rows.into_iter().map(TestInfo::from).collect())
+    }
+
+    /// The tests whose `suite::name` starts with one of these.
+    pub async fn tests_under(&self, repo: &str, prefixes: &[&str]) -> Result<Vec<TestInfo>> {
+        let query = format!(
+            "SELECT {INFO_COLUMNS} FROM catalogue FINAL WHERE repo = {{repo:String}} AND NOT renamed
+                AND arrayExists(prefix -> startsWith(concat(suite, '::', name), prefix), {{prefixes:Array(String)}})"
+        );
+        let rows = self.query(&query).param("repo", repo).param("prefixes", prefixes).fetch_all::<InfoRow>();
+        Ok(rows.await?.into_iter().map(TestInfo::from).collect())
     }
 
     pub async fn tests_by_id(&self, tests: &[TestId]) -> Result<HashMap<TestId, TestInfo>> {

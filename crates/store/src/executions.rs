@@ -3,6 +3,7 @@
 use clickhouse::Row;
 use flakeline_core::api::{PastExecution, Tally};
 use flakeline_core::id::{JobRunId, RosterId, TestId};
+use flakeline_core::issue::Failing;
 use flakeline_core::ledger::Mark;
 use flakeline_core::test::TestInfo;
 use flakeline_core::time::Time;
@@ -41,11 +42,36 @@ struct ExecutionRow {
 impl Store {
     /// How often each test has run. One that never has is left out.
     pub async fn tallies(&self, tests: &[&TestInfo]) -> Result<HashMap<TestId, Tally>> {
+        self.tallies_since(tests, Time(0)).await
+    }
+
+    /// Each test's executions on trunk since then, and how many of them had a failure outside an outage.
+    pub async fn failure_counts(&self, tests: &[&TestInfo], since: Time) -> Result<HashMap<TestId, Failing>> {
+        let tallies = self.tallies_since(tests, since).await?.into_iter();
+        let mut counts: HashMap<_, _> =
+            tallies.map(|(test, it)| (test, Failing { failed: 0, runs: it.on_trunk })).collect();
+        let query = "
+            SELECT test, uniqExact(job_run) FROM failures
+            WHERE repo = {repo:String} AND test IN {ids:Array(UInt64)} AND origin.place = 'trunk' AND NOT outage
+                AND at >= fromUnixTimestamp64Milli({since:Int64})
+            GROUP BY test";
+        for (repo, tests) in by_repo(tests) {
+            let query = self.query(query).param("repo", repo).param("since", since.0);
+            for (test, failed) in
+                self.fetch_by_ids::<(u64, u64)>(query, &distinct(tests.iter().map(|it| it.id.0))).await?
+            {
+                counts.entry(TestId(test)).or_default().failed = failed;
+            }
+        }
+        Ok(counts)
+    }
+
+    async fn tallies_since(&self, tests: &[&TestInfo], since: Time) -> Result<HashMap<TestId, Tally>> {
         let mut tallies = HashMap::default();
         for (repo, mut tests) in by_repo(tests) {
             tests.sort_by_cached_key(|test| test.shard());
             for tests in tests.chunks(IDS_PER_QUERY) {
-                self.tally(repo, tests, &mut tallies).await?;
+                self.tally(repo, tests, since, &mut tallies).await?;
             }
         }
         Ok(tallies)
@@ -55,6 +81,7 @@ impl Store {
         &self,
         repo: &str,
         tests: &[&TestInfo],
+        since: Time,
         tallies: &mut HashMap<TestId, Tally>,
     ) -> Result<()> {
         let shards = distinct(tests.iter().map(|test| test.shard()));
@@ -71,10 +98,14 @@ impl Store {
                 SELECT arraySort(groupArray(roster)) AS rosters, any(origin.place != 'change') AS trunk, min(at) AS run_at
                 FROM results
                 WHERE repo = {{repo:String}} AND shard IN {{shards:Array(UInt8)}} AND roster IN (SELECT roster {HOLDING})
+                    AND at >= fromUnixTimestamp64Milli({{since:Int64}})
                 GROUP BY job_run)
             GROUP BY rosters"
         ));
-        let (held, alike) = tokio::try_join!(held.fetch_all::<RosterRow>(), alike.fetch_all::<AlikeRuns>())?;
+        let (held, alike) = tokio::try_join!(
+            held.fetch_all::<RosterRow>(),
+            alike.param("since", since.0).fetch_all::<AlikeRuns>()
+        )?;
         let held: HashMap<_, _> = held.into_iter().map(|row| (row.roster, row.tests)).collect();
         for group in alike {
             for test in distinct(group.rosters.iter().filter_map(|roster| held.get(roster)).flatten()) {

@@ -6,10 +6,11 @@ use flakeline_core::batch::Batch;
 use flakeline_core::event::{Circumstances, Finding};
 use flakeline_core::failure::Failure;
 use flakeline_core::id::{JobRunId, RosterId, SignatureId, TestId, UploadId};
+use flakeline_core::lease::command::{Action, Command};
 use flakeline_core::ledger::{Mark, Posting};
 use flakeline_core::roster::Roster;
 use flakeline_core::shard::{Moment, Recorded, Versioned};
-use flakeline_core::test::TestState;
+use flakeline_core::test::{TestInfo, TestState};
 use flakeline_core::time::Time;
 use flakeline_core::transition::Transition;
 use flakeline_core::upload::{Outcome, Run};
@@ -60,6 +61,7 @@ struct CatalogueRow {
     line: u32,
     owner: Text,
     tags: Vec<Text>,
+    renamed: bool,
     version: u64,
 }
 
@@ -127,6 +129,7 @@ struct StateRow {
     status: &'static str,
     lease_owner: Text,
     expires_at: Time,
+    due_at: Time,
     state: Json<TestState>,
 }
 
@@ -172,18 +175,7 @@ impl Flush {
             self.add_roster(batch, &listing.idle);
         }
         let version = origin.at.0.unsigned_abs() | if origin.is_trunk() { FROM_TRUNK } else { 0 };
-        self.catalogue.extend(listed.changed.iter().cloned().map(|test| CatalogueRow {
-            repo: test.repo,
-            suite: test.suite,
-            name: test.name,
-            variant: test.variant.unwrap_or_default(),
-            test: test.id,
-            file: test.file.unwrap_or_default(),
-            line: test.line.unwrap_or_default(),
-            owner: test.owner.unwrap_or_default(),
-            tags: test.tags,
-            version,
-        }));
+        listed.changed.iter().for_each(|test| self.add_test(test.clone(), false, version));
         if batch.part == 0 {
             self.add_upload(batch, posting, moment);
         }
@@ -195,7 +187,30 @@ impl Flush {
         }
     }
 
-    pub fn add_transitions(&mut self, finding: &Finding) {
+    pub fn add_command(&mut self, command: &Command, moment: Moment, findings: &[Finding]) {
+        findings.iter().for_each(|finding| self.add_transitions(finding));
+        if command.action == Action::Rename {
+            self.add_test(command.test.clone(), true, moment.stamp.0.unsigned_abs() | FROM_TRUNK);
+        }
+    }
+
+    fn add_test(&mut self, test: TestInfo, renamed: bool, version: u64) {
+        self.catalogue.push(CatalogueRow {
+            repo: test.repo,
+            suite: test.suite,
+            name: test.name,
+            variant: test.variant.unwrap_or_default(),
+            test: test.id,
+            file: test.file.unwrap_or_default(),
+            line: test.line.unwrap_or_default(),
+            owner: test.owner.unwrap_or_default(),
+            tags: test.tags,
+            renamed,
+            version,
+        });
+    }
+
+    fn add_transitions(&mut self, finding: &Finding) {
         self.transitions.extend(finding.transitions.iter().map(|transition| TransitionRow {
             repo: finding.state.test.repo.clone(),
             test: transition.test,
@@ -223,6 +238,7 @@ impl Flush {
             status: lease.map_or("", |lease| lease.status.name()),
             lease_owner: lease.and_then(|lease| lease.owner.clone()).unwrap_or_default(),
             expires_at: lease.and_then(|lease| lease.expires_at).unwrap_or_default(),
+            due_at: state.due_at().unwrap_or_default(),
             state: Json(state.clone()),
         });
     }

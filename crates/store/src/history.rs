@@ -4,6 +4,7 @@ use clickhouse::Row;
 use flakeline_core::Text;
 use flakeline_core::failure::Failure;
 use flakeline_core::id::{RosterId, SHARDS, TestId, UploadId};
+use flakeline_core::rename::Stored;
 use flakeline_core::test::TestInfo;
 use flakeline_core::time::Time;
 use flakeline_core::upload::{Attempt, AttemptOutcome, Run, TestResult, Totals, Upload};
@@ -25,6 +26,8 @@ pub struct History {
     after: (Time, UploadId),
     until: Time,
     known: HashMap<TestId, TestInfo>,
+    /// Whether tests outside `known` are left out.
+    is_narrowed: bool,
 }
 
 #[derive(Row, Deserialize)]
@@ -58,13 +61,24 @@ impl Store {
             after,
             until: until.unwrap_or(Time(i64::MAX)),
             known: HashMap::default(),
+            is_narrowed: false,
         }
     }
 }
 
 impl History {
+    /// Keeps only these tests' results.
+    pub fn of_tests(self, tests: impl IntoIterator<Item = TestInfo>) -> History {
+        History { known: tests.into_iter().map(|test| (test.id, test)).collect(), is_narrowed: true, ..self }
+    }
+
+    /// Goes on after this upload.
+    pub fn after(self, after: (Time, UploadId)) -> History {
+        History { after, ..self }
+    }
+
     /// Empty at the end. Results replayed from a cache come back as skips, and legs that merged as one result.
-    pub async fn next_page(&mut self) -> Result<Vec<Upload>> {
+    pub async fn next_page(&mut self) -> Result<Vec<Stored>> {
         let heads = self.heads().await?;
         let (Some(first), Some(last)) = (heads.first(), heads.last()) else { return Ok(Vec::new()) };
         self.after = (last.at, last.upload);
@@ -77,9 +91,17 @@ impl History {
             let query = self.store.query(&query).param("repo", &self.repo).param("uploads", &uploads);
             query.param("first", first.at.0).param("last", last.at.0)
         };
-        let parts = "SELECT upload, roster, idle, durations, arrayConcat(failed, flaky) AS failing FROM results FINAL WHERE";
-        let parts: Vec<PartRow> = of_page(parts).fetch_all().await?;
-        let failing = distinct(parts.iter().flat_map(|part| &part.failing).map(|test| test.0));
+        let parts =
+            "SELECT upload, roster, idle, durations, arrayConcat(failed, flaky) AS failing FROM results FINAL
+            WHERE shard IN {shards:Array(UInt8)} AND";
+        let shards = match self.is_narrowed {
+            true => distinct(self.known.values().map(TestInfo::shard)),
+            false => (0..SHARDS as u8).collect(),
+        };
+        let parts: Vec<PartRow> = of_page(parts).param("shards", &shards).fetch_all().await?;
+        let failing = parts.iter().flat_map(|part| &part.failing);
+        let is_wanted = |test: &&TestId| !self.is_narrowed || self.known.contains_key(test);
+        let failing = distinct(failing.filter(is_wanted).map(|test| test.0));
         let failures =
             of_page("SELECT upload, details FROM failures FINAL WHERE test IN {ids:Array(UInt64)} AND");
         let mut failures_of = HashMap::<_, Vec<Failure>>::default();
@@ -87,13 +109,18 @@ impl History {
             failures_of.entry((row.upload, row.details.0.test.id)).or_default().push(row.details.0);
         }
 
-        let shards: Vec<_> = (0..SHARDS as u8).map(|shard| (self.repo.clone(), shard)).collect();
+        let shards: Vec<_> = shards.into_iter().map(|shard| (self.repo.clone(), shard)).collect();
         let ids = parts.iter().flat_map(|part| [part.roster, part.idle]).collect();
         let rosters = self.store.rosters(&shards, ids).await?;
         let tests = rosters.values().flat_map(|roster| &roster.tests);
-        let unknown = distinct(tests.filter(|test| !self.known.contains_key(test)).copied());
+        let unknown =
+            distinct(tests.filter(|test| !self.is_narrowed && !self.known.contains_key(test)).copied());
         self.known.extend(self.store.tests_by_id(&unknown).await?);
 
+        let mut spreads = HashMap::<UploadId, HashMap<_, _>>::default();
+        for (&(upload, test), failures) in &failures_of {
+            spreads.entry(upload).or_default().insert(test, failures[0].spread);
+        }
         let mut cases = HashMap::<UploadId, Vec<(&TestInfo, Vec<Attempt>)>>::default();
         for part in &parts {
             let tests_in = |roster| rosters.get(&roster).into_iter().flat_map(|roster| &roster.tests);
@@ -115,7 +142,11 @@ impl History {
         }
         Ok(heads
             .into_iter()
-            .map(|head| upload_from(cases.remove(&head.upload).unwrap_or_default(), head))
+            .map(|head| Stored {
+                id: head.upload,
+                spreads: spreads.remove(&head.upload).unwrap_or_default(),
+                upload: upload_from(cases.remove(&head.upload).unwrap_or_default(), head),
+            })
             .collect())
     }
 
@@ -133,10 +164,10 @@ impl History {
             .param("limit", PAGE_UPLOADS)
             .fetch_all()
             .await?;
-        let mut results = 0u32;
+        let (mut results, most) = (0u32, if self.is_narrowed { self.known.len() as u32 } else { u32::MAX });
         heads.retain(|head| {
             let fits = results < PAGE_RESULTS;
-            results = results.saturating_add(head.executed);
+            results = results.saturating_add(head.executed.min(most));
             fits
         });
         Ok(heads)

@@ -1,6 +1,7 @@
 //! ClickHouse: every query, a module for each subject, and the launcher of the embedded engine.
 
 mod catalogue;
+mod census;
 mod columns;
 mod connect;
 mod cursor;
@@ -11,7 +12,9 @@ mod failures;
 mod flush;
 mod history;
 mod incidents;
+mod job_runs;
 mod knowledge;
+mod leases;
 mod migrate;
 mod outbox;
 mod shards;

@@ -5,9 +5,11 @@ use axum::extract::State as With;
 use flakeline_actions::{summaries, summary};
 use flakeline_core::access::Role;
 use flakeline_core::api::{Decision, Explanation, MAX_PAGE, TestQuery, TestSummary};
-use flakeline_core::id::TestId;
+use flakeline_core::id::{JobRunId, TestId};
+use flakeline_core::job_run::JobRun;
 use flakeline_core::test::{State, TestInfo};
 use flakeline_core::triage::concentrations;
+use flakeline_core::{issue, rename};
 use flakeline_http::{Caller, Id, JsonBody, Params, Rejection, Result};
 use flakeline_runtime::Context;
 use flakeline_store::Search;
@@ -32,6 +34,20 @@ pub async fn show(
     Ok(Json(explain(&context, caller.test(&context, Role::Read, id).await?).await?))
 }
 
+pub async fn show_run(
+    With(context): With<Context>,
+    caller: Caller,
+    Id(id): Id<JobRunId>,
+) -> Result<Json<JobRun>> {
+    Ok(Json(job_run(&context, &caller, id).await?))
+}
+
+pub async fn job_run(context: &Context, caller: &Caller, id: JobRunId) -> Result<JobRun> {
+    caller.require(Role::Read)?;
+    let found = context.store.job_run(id).await?.filter(|it| caller.0.reaches(&it.run.repo));
+    found.ok_or_else(|| Rejection::not_found(format!("no run has the id {id}")))
+}
+
 pub async fn decide(
     With(context): With<Context>,
     caller: Caller,
@@ -42,6 +58,16 @@ pub async fn decide(
     flakeline_actions::decide(&context, &test, &decision, caller.0.acting_for(decision.by.as_deref()))
         .await?;
     Ok(Json(summary(&context, test).await?))
+}
+
+pub async fn rename(
+    With(context): With<Context>,
+    caller: Caller,
+    JsonBody(request): JsonBody<rename::Request>,
+) -> Result<Json<rename::Progress>> {
+    caller.require_in(Role::Operate, Some(&request.repo))?;
+    let by = caller.0.acting_for(request.by.as_deref());
+    Ok(Json(flakeline_actions::rename(&context, &request, by).await?))
 }
 
 pub async fn search(context: &Context, caller: &Caller, query: &TestQuery) -> Result<Vec<TestSummary>> {
@@ -76,17 +102,27 @@ pub async fn search(context: &Context, caller: &Caller, query: &TestQuery) -> Re
 
 pub async fn explain(context: &Context, test: TestInfo) -> flakeline_actions::Result<Explanation> {
     let (store, asked) = (&context.store, [&test]);
-    let (state, tallies, history, mut signatures, triage, transitions) = tokio::try_join!(
+    let group = [issue::key(&context.settings.github.base_name(&test))];
+    let (state, tallies, history, mut signatures, triage, transitions, mut filed) = tokio::try_join!(
         store.state(&test),
         store.tallies(&asked),
         store.executions(&test, EXECUTIONS_SHOWN),
         store.signature_groups(&test),
         store.triage_of(&test, TRIAGE_SHOWN),
         store.transitions(&test),
+        store.notes(issue::SUBJECT, &test.repo, Some(&group)),
     )?;
     let (now, policy) = (context.clock.now(), context.settings.policies.of(&test.repo));
     state.iter().for_each(|state| signatures.iter_mut().for_each(|group| group.judge(state, now)));
     let tally = tallies.get(&test.id).copied().unwrap_or_default();
     let test = TestSummary::new(test, state, tally, policy, now);
-    Ok(Explanation { test, patterns: concentrations(&history), history, signatures, triage, transitions })
+    Ok(Explanation {
+        test,
+        patterns: concentrations(&history),
+        history,
+        signatures,
+        triage,
+        transitions,
+        issue: filed.pop().map(|(_, filing)| filing),
+    })
 }

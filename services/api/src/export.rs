@@ -6,7 +6,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use flakeline_core::access::Role;
 use flakeline_core::api::ExportQuery;
-use flakeline_core::upload::Upload;
+use flakeline_core::rename::Stored;
 use flakeline_http::{Caller, Params, Result};
 use flakeline_runtime::Context;
 use futures_util::stream;
@@ -30,9 +30,9 @@ pub async fn history(
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pages)))
 }
 
-fn lines(uploads: &[Upload]) -> Vec<u8> {
+fn lines(uploads: &[Stored]) -> Vec<u8> {
     let mut lines = Vec::new();
-    for upload in uploads {
+    for Stored { upload, .. } in uploads {
         serde_json::to_writer(&mut lines, upload).expect("an upload is valid JSON");
         lines.push(b'\n');
     }

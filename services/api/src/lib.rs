@@ -24,6 +24,8 @@ pub fn router(context: Context) -> Router {
         .route("/v1/tests/{id}", get(catalogue::show))
         .route("/v1/tests/{id}/quarantine", post(catalogue::decide))
         .route("/v1/tests/{id}/feedback", post(feedback::give))
+        .route("/v1/runs/{id}", get(catalogue::show_run))
+        .route("/v1/renames", post(catalogue::rename))
         .route("/v1/feedback", get(feedback::report))
         .route("/v1/incidents", get(incidents::list).post(incidents::declare))
         .route("/v1/incidents/{id}/end", post(incidents::end))

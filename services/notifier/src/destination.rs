@@ -8,7 +8,7 @@ use flakeline_core::id::EventId;
 use flakeline_settings::Settings;
 
 use crate::lane::Courier;
-use crate::{slack, webhook};
+use crate::{github, slack, webhook};
 
 /// What a destination wants queued for an event.
 pub struct Draft {
@@ -36,6 +36,7 @@ pub trait Destination: Send + Sync {
 /// Those that the settings turn on.
 pub struct Destinations {
     pub slack: Option<Arc<slack::Slack>>,
+    pub github: Option<Arc<github::Client>>,
     pub webhooks: Vec<Arc<webhook::Webhook>>,
 }
 
@@ -44,6 +45,7 @@ impl Destinations {
         let webhook = |(name, own): (&String, _)| webhook::Webhook::new(name, own, settings).map(Arc::new);
         Ok(Destinations {
             slack: slack::Slack::new(settings)?.map(Arc::new),
+            github: github::Client::new(settings)?.map(Arc::new),
             webhooks: settings.webhooks.iter().map(webhook).collect::<Result<_, _>>()?,
         })
     }
@@ -51,6 +53,11 @@ impl Destinations {
     pub fn all(&self) -> Vec<Arc<dyn Destination>> {
         let mut all: Vec<Arc<dyn Destination>> = Vec::new();
         all.extend(self.slack.clone().map(|slack| slack as _));
+        if let Some(client) = &self.github {
+            let wanted = &client.settings.github;
+            all.extend(wanted.issues.then(|| Arc::new(github::Issues(Arc::clone(client))) as _));
+            all.extend(wanted.comments.then(|| Arc::new(github::Comments(Arc::clone(client))) as _));
+        }
         all.extend(self.webhooks.iter().map(|webhook| Arc::clone(webhook) as _));
         all
     }

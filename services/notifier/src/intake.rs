@@ -9,6 +9,7 @@ use flakeline_bus::{Delivery, Topic, Worker};
 use flakeline_core::Text;
 use flakeline_core::event::TriageEvent;
 use flakeline_core::id::partition_of;
+use flakeline_core::time::Time;
 use flakeline_runtime::Context;
 use flakeline_store::{Backlog, Lane, Letter, Standing};
 use tokio::sync::{Notify, mpsc};
@@ -20,6 +21,7 @@ use crate::destination::{Destination, Destinations, Draft};
 use crate::lane::Queue;
 use crate::metrics;
 use crate::outside::real_time;
+use crate::slack::{self, digest};
 
 /// How often the outbox is looked over, for metrics and for letters that were queued again by command.
 const SURVEY_EVERY: Duration = Duration::from_secs(15);
@@ -37,6 +39,8 @@ pub struct Intake {
     couriers: HashMap<Lane, Running>,
     /// None after partitions have changed hands.
     surveyed_at: Option<Instant>,
+    /// The time of the last digest that was queued for the partitions held.
+    digested: Option<Time>,
     /// Each courier holds a clone, so the channel closes once all have ended.
     alive: mpsc::Sender<()>,
 }
@@ -50,6 +54,7 @@ impl Intake {
             held: BTreeSet::new(),
             couriers: HashMap::new(),
             surveyed_at: None,
+            digested: None,
             alive,
         }
     }
@@ -78,6 +83,21 @@ impl Intake {
             drop(alive);
         });
         self.couriers.insert(lane.clone(), Running { wake, stop, task });
+    }
+
+    async fn queue_digests(&mut self, due: Time) -> anyhow::Result<()> {
+        let (states, queued_at) = (self.context.store.open_states().await?, real_time());
+        let letter = |(repo, Draft { id, lane, payload }): (Text, Draft)| {
+            let lane = Lane { partition: partition_of(&repo, 0), destination: slack::NAME, name: lane };
+            self.held
+                .contains(&lane.partition)
+                .then_some((lane, Letter { id, queued_at, position: 0, version: 0, payload }))
+        };
+        let letters: Vec<_> =
+            digest::drafts(&self.context.settings, states, due).into_iter().filter_map(letter).collect();
+        self.enqueue(&letters).await?;
+        self.digested = Some(due);
+        Ok(())
     }
 
     async fn survey(&mut self) -> anyhow::Result<()> {
@@ -137,6 +157,7 @@ impl Worker for Intake {
 
     fn assigned(&mut self, partitions: &[u32]) {
         self.held.extend(partitions);
+        self.digested = None;
         self.surveyed_at = None;
     }
 
@@ -151,7 +172,12 @@ impl Worker for Intake {
         if !self.destinations.is_empty() && self.surveyed_at.is_none_or(|at| at.elapsed() >= SURVEY_EVERY) {
             self.survey().await?;
         }
-        Ok(())
+        match digest::due(&self.context.settings, self.context.clock.now()) {
+            Some(due) if self.digested != Some(due) && self.destinations.contains_key(&slack::NAME) => {
+                self.queue_digests(due).await
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -55,7 +55,7 @@ pub struct Queue {
     pub stop: CancellationToken,
 }
 
-fn backoff(first: Duration, longest: Duration) -> impl Iterator<Item = Duration> {
+pub fn backoff(first: Duration, longest: Duration) -> impl Iterator<Item = Duration> {
     ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times().build()
 }
 

@@ -46,11 +46,6 @@ pub fn slack_code(text: &str, limit: usize) -> String {
     }
 }
 
-/// `1 test`, `2 tests`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -137,13 +137,13 @@ impl Memory {
             }
             Body::Command(command) => {
                 let findings = Vec::from_iter(shard.command(command, moment, policy));
-                findings.iter().for_each(|finding| output.rows.add_transitions(finding));
+                output.rows.add_command(command, moment, &findings);
                 budget.is_outdated = true;
                 (None, findings)
             }
         };
         output.tally.transitions.extend(findings.iter().flat_map(|it| &it.transitions).map(|it| it.kind));
-        let quiet = source.as_ref().is_some_and(|source| moment.is_long_after(source.run.at));
+        let quiet = matches!(&input.body, Body::Batch(batch) if moment.is_long_after(batch));
         let messages = Findings { stamp: moment.stamp, quiet, source, findings }.into_messages();
         output.findings.extend(messages.iter().map(|message| Record::of(input.partition(), message)));
     }

@@ -3,7 +3,7 @@
 use std::env;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use flakeline_bus::{EmbeddedLog, KafkaLog, Log};
 use flakeline_runtime::kafka_options;
 use flakeline_settings::{ClickHouse, Settings};
@@ -53,6 +53,15 @@ impl Backends {
             engine.stop().await;
         }
     }
+}
+
+/// The store of a stack that is running, for a command beside it.
+pub fn attach_store(settings: &Settings) -> Result<Store> {
+    if settings.clickhouse.url.is_some() {
+        return Ok(Store::new(&settings.clickhouse)?);
+    }
+    let connection = Engine::connection_in(&engine_dir(&settings.data_dir));
+    Ok(Store::new(&connection.context("the embedded stack is not running; start `flakeline-server all`")?)?)
 }
 
 pub fn advise(error: StoreError, connection: &ClickHouse) -> anyhow::Error {

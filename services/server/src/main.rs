@@ -5,6 +5,7 @@ mod check;
 mod data_dir;
 mod dead_letters;
 mod demo;
+mod notify;
 mod server;
 mod service;
 
@@ -51,6 +52,9 @@ enum Command {
     /// List, replay or discard the messages that workers could not use
     #[command(subcommand)]
     DeadLetters(dead_letters::Command),
+    /// Try the destinations of notifications, or retry what they refused
+    #[command(subcommand)]
+    Notify(notify::Command),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(name = embedded::CHILD_COMMAND, hide = true)]
@@ -72,6 +76,7 @@ fn run(Cli { config, command }: Cli) -> Result<()> {
         Command::Migrate => with_settings(config, migrate),
         Command::Check => with_settings(config, check::run),
         Command::DeadLetters(command) => with_settings(config, |it| dead_letters::run(it, command)),
+        Command::Notify(command) => with_settings(config, |it| notify::run(it, command)),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "flakeline-server", &mut io::stdout());
             Ok(())

@@ -68,7 +68,7 @@ impl Server {
             }
         }
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let serving = axum::serve(listener, service::router(services, &context));
+        let serving = axum::serve(listener, service::router(services, &context)?);
         let http =
             tokio::spawn(serving.with_graceful_shutdown(stopping.clone().cancelled_owned()).into_future());
         tracing::info!("listening on http://{address}");

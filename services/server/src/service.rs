@@ -47,12 +47,13 @@ impl Service {
             Scorer => Some(Box::pin(flakeline_scorer::run(context))),
             Classifier => Some(Box::pin(flakeline_classifier::run(context))),
             Notifier => Some(Box::pin(flakeline_notifier::run(context))),
-            Collector | Api | Expiry => None,
+            Expiry => Some(Box::pin(flakeline_expiry::run(context))),
+            Collector | Api => None,
         }
     }
 }
 
-pub fn router(services: &[Service], context: &Context) -> Router {
+pub fn router(services: &[Service], context: &Context) -> anyhow::Result<Router> {
     let takes_requests = services.iter().any(|service| service.takes_requests());
     let mut router =
         probes::router(context, Needs { store: services != [Collector], loops: !takes_requests });
@@ -64,5 +65,9 @@ pub fn router(services: &[Service], context: &Context) -> Router {
     if services.contains(&Api) {
         router = router.merge(flakeline_api::router(context.clone()));
     }
-    router
+    // Slack's presses go to the api, so that only one service needs a public address.
+    if services.contains(&Api) || services.contains(&Notifier) {
+        router = router.merge(flakeline_notifier::router(context)?);
+    }
+    Ok(router)
 }

@@ -1,4 +1,5 @@
 //! Slack, GitHub and webhooks, through the real binaries.
 
-mod ci;
+mod github;
+mod lifecycle;
 mod slack;

@@ -35,7 +35,7 @@ pub fn run(args: Args, app: &App) -> anyhow::Result<Exit> {
         let send = |line: &Line| {
             server.upload(&line.upload).with_context(|| format!("{}: line {}", path.display(), line.number))
         };
-        let ended = send_all(history::read(path)?, send, |receipts| {
+        let ended = send_all(history::read(path, |upload| upload)?, send, |receipts| {
             receipts.iter().for_each(|receipt| sent.add(receipt));
             uploads += 1;
         });

@@ -1,5 +1,6 @@
 //! A file for each command, with its `Args` and its `run`.
 
+mod backtest;
 mod completions;
 mod doctor;
 mod explain;
@@ -10,6 +11,7 @@ mod import;
 mod incident;
 mod inspect;
 mod quarantine;
+mod rename;
 mod run;
 mod tests;
 mod token;
@@ -39,6 +41,10 @@ pub enum Command {
     Feedback(feedback::Args),
     /// Load past runs from a history file
     Import(import::Args),
+    /// Replay a history file offline, and say what a policy would have done
+    Backtest(backtest::Args),
+    /// Carry history and leases across a move of tests
+    Rename(rename::Args),
     /// Write the stored runs as a history file
     Export(export::Args),
     /// Create, list and revoke named tokens
@@ -62,6 +68,8 @@ impl Command {
             Command::Incident(args) => incident::run(args, app),
             Command::Feedback(args) => feedback::run(args, app),
             Command::Import(args) => import::run(args, app),
+            Command::Backtest(args) => backtest::run(args, app),
+            Command::Rename(args) => rename::run(args, app),
             Command::Export(args) => export::run(args, app),
             Command::Token(args) => token::run(args, app),
             Command::Doctor(args) => doctor::run(args, app),

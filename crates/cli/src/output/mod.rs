@@ -1,6 +1,5 @@
 //! Everything that the client prints goes through here, since names and messages are users' text.
 
-pub mod markdown;
 mod table;
 
 use std::fmt::{Display, Write as _};
@@ -9,6 +8,10 @@ use std::io::Write as _;
 use flakeline_core::api::TestSummary;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+
+pub use flakeline_core::markdown;
+pub use flakeline_core::words::{brief, count, percent};
+use flakeline_core::words::{is_unprintable, printable};
 
 pub use self::table::Table;
 
@@ -80,23 +83,6 @@ fn inert_json(json: String) -> String {
     })
 }
 
-/// Control characters, line separators and the marks that reorder text.
-fn is_unprintable(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// One line with nothing for a terminal to act on. Colour codes go whole.
-fn printable(text: &str) -> String {
-    let mut pieces = text.split("\x1b[");
-    let first = pieces.next().unwrap_or_default();
-    let after_codes = pieces.map(|piece| {
-        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
-        rest.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(rest)
-    });
-    let chars = std::iter::once(first).chain(after_codes).flat_map(str::chars);
-    chars.map(|c| if is_unprintable(c) { ' ' } else { c }).collect()
-}
-
 /// A printable line that no CI system takes for a command.
 fn inert(text: &str) -> String {
     let mut line = printable(text);
@@ -114,15 +100,6 @@ fn inert(text: &str) -> String {
     line
 }
 
-/// At most `width` characters of one line, with runs of blanks closed up.
-pub fn brief(text: &str, width: usize) -> String {
-    let line = printable(text).split_whitespace().collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(width) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line,
-    }
-}
-
 /// `suite::name [variant]`, which commands take as the name of a test.
 pub fn test_title(suite: &str, name: &str, variant: Option<&str>) -> String {
     let title = if suite.is_empty() { name.to_owned() } else { format!("{suite}::{name}") };
@@ -134,17 +111,6 @@ pub fn test_title(suite: &str, name: &str, variant: Option<&str>) -> String {
 
 pub fn title_of(test: &TestSummary) -> String {
     test_title(&test.suite, &test.name, test.variant.as_deref())
-}
-
-/// Rounded down, so that only a clean record shows as 100%.
-pub fn percent(share: f64) -> String {
-    format!("{}%", (share * 100.0 + 1e-9).floor())
-}
-
-/// `1 test`, `2 tests`.
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = number.try_into().unwrap_or_default();
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

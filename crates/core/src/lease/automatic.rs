@@ -1,5 +1,6 @@
-//! What the rules do to a lease by themselves, as a test's health changes and time passes.
+//! What the rules do to a lease by themselves, as a test's health changes.
 
+use super::due::expire_if_due;
 use super::{Lease, Status, coverable};
 use crate::health::{Assessment, Health};
 use crate::id::SignatureId;
@@ -25,16 +26,6 @@ pub struct Terms<'a> {
     pub budget: &'a mut Budget,
     /// Old runs only propose.
     pub may_approve: bool,
-}
-
-pub fn expire_if_due(journal: &mut Journal<'_>) {
-    let now = journal.now;
-    if let Some(lease) = journal.state.lease.as_mut().filter(|lease| lease.status != lease.status_at(now)) {
-        let reason = lease.reason.clone();
-        lease.enter(Status::Expired, &reason, lease.expires_at.unwrap_or(now));
-        lease.notices = 0;
-        journal.note(Kind::Expired, "the lease ran out, so the test's failures block again");
-    }
 }
 
 /// Follows a new assessment, which the state already holds, from the one `before`.
@@ -122,7 +113,7 @@ fn note_health(journal: &mut Journal<'_>, before: &Assessment) {
     }
 }
 
-fn release(journal: &mut Journal<'_>, reason: &str) {
+pub(super) fn release(journal: &mut Journal<'_>, reason: &str) {
     journal.state.lease.get_or_insert_default().enter(Status::Released, reason, journal.now);
     journal.note(Kind::Released, reason);
 }

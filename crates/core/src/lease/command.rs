@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::automatic::expire_if_due;
+use super::due::{self, expire_if_due};
 use super::{Lease, Pin, Status, coverable};
 use crate::Text;
-use crate::id::{EventId, SignatureId};
+use crate::id::{EventId, SignatureId, hash_parts};
 use crate::policy::Quarantine;
 use crate::test::TestInfo;
 use crate::time::DAY;
@@ -27,7 +27,21 @@ pub enum Action {
     Reject,
     /// Undoes a rejection.
     Restore,
-    Expire,
+    /// Takes whatever step time has made due.
+    Review,
+    /// The test is gone.
+    Retire,
+    /// The test now goes by another name.
+    Rename,
+    /// The test is another one under a new name.
+    Adopt,
+}
+
+impl Action {
+    /// The others are the services' own.
+    pub fn is_for_people(self) -> bool {
+        !matches!(self, Action::Review | Action::Retire | Action::Rename | Action::Adopt)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +57,28 @@ pub struct Command {
     pub term_ms: Option<i64>,
     /// What to pin.
     pub signatures: Vec<SignatureId>,
+    /// What to adopt.
+    pub inherited: Option<Lease>,
+}
+
+impl Command {
+    /// With no terms, and meant for a test without a lease.
+    pub fn new(action: Action, test: TestInfo, by: Text, reason: String) -> Command {
+        let content = format!("{} {action:?} {by} {reason}", test.id);
+        let (id, signatures) = (EventId(hash_parts(&[content.as_bytes()])), Vec::new());
+        Command {
+            id,
+            test,
+            action,
+            by,
+            reason,
+            lease_version: 0,
+            owner: None,
+            term_ms: None,
+            signatures,
+            inherited: None,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -75,13 +111,40 @@ pub enum Refusal {
 /// Carries out a command. A lease that has run out is expired first, even if the command is then refused.
 pub fn apply(journal: &mut Journal<'_>, command: &Command, policy: &Quarantine) -> Result<(), Refusal> {
     let version = journal.state.lease.as_ref().map_or(0, |lease| lease.version);
-    expire_if_due(journal);
-    if command.action == Action::Expire {
+    if command.action == Action::Review {
+        due::review(journal);
         return Ok(());
     }
-    if command.lease_version != version {
-        return Err(Refusal::Outdated);
+    expire_if_due(journal);
+    let first = journal.transitions.len();
+    match command.action {
+        Action::Retire => due::retire(journal, Kind::Gone, &command.reason),
+        Action::Rename => due::retire(journal, Kind::Renamed, &command.reason),
+        Action::Adopt => adopt(journal, command),
+        _ if command.lease_version != version => return Err(Refusal::Outdated),
+        _ => decide(journal, command, policy)?,
     }
+    if let Some(transition) = journal.transitions.get_mut(first) {
+        (transition.by, transition.command) = (command.by.clone(), Some(command.id));
+    }
+    Ok(())
+}
+
+/// A lease from under the old name replaces any made since, so that a move gains no time. A rejection stands.
+fn adopt(journal: &mut Journal<'_>, command: &Command) {
+    let own = &mut journal.state.lease;
+    let inherited = command.inherited.clone().filter(|lease| match own.as_ref().map(|own| own.status) {
+        Some(Status::Rejected) => false,
+        Some(Status::Active) => !matches!(lease.status, Status::Proposed | Status::Released),
+        _ => true,
+    });
+    if let Some(lease) = inherited {
+        *own = Some(Lease { version: own.as_ref().map_or(0, |own| own.version), ..lease });
+    }
+    journal.note(Kind::Renamed, command.reason.clone());
+}
+
+fn decide(journal: &mut Journal<'_>, command: &Command, policy: &Quarantine) -> Result<(), Refusal> {
     let mut decision = Decision {
         lease: journal.state.lease.clone().unwrap_or_default(),
         status: journal.state.lease_status(),
@@ -92,8 +155,7 @@ pub fn apply(journal: &mut Journal<'_>, command: &Command, policy: &Quarantine) 
     let kind = decision.make()?;
     let Decision { lease, journal, .. } = decision;
     journal.state.lease = Some(lease);
-    let transition = journal.note(kind, command.reason.clone());
-    (transition.by, transition.command) = (command.by.clone(), Some(command.id));
+    journal.note(kind, command.reason.clone());
     Ok(())
 }
 
@@ -181,6 +243,7 @@ impl Decision<'_, '_> {
             return Err(Refusal::AlreadyActive);
         }
         (self.lease.owner, self.lease.expires_at) = (owner, asked_end.or(self.lease.expires_at));
+        self.lease.notices = 0;
         Ok(Kind::Reassigned)
     }
 

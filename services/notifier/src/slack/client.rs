@@ -25,7 +25,7 @@ pub struct Posted {
 }
 
 pub struct Client {
-    pub http: reqwest::Client,
+    http: reqwest::Client,
     api_url: String,
     bot_token: Option<SecretString>,
 }
@@ -108,6 +108,18 @@ impl Client {
     pub async fn update(&self, posted: &Posted, message: &Message) -> Result<(), Trouble> {
         let body = json!({"channel": posted.channel, "ts": posted.ts, "text": message.text, "blocks": message.blocks});
         self.write("chat.update", &body).await.map(drop)
+    }
+
+    /// To the URL that came with a press.
+    pub async fn reply(&self, response_url: &str, reply: &Value) -> Result<(), Trouble> {
+        send(self.http.post(response_url).json(reply)).await.map(drop)
+    }
+
+    /// The address of a new Socket Mode connection, which is a secret.
+    pub async fn open_socket(&self, app_token: &SecretString) -> Result<String, Trouble> {
+        let answer =
+            call(self.http.post(format!("{}/apps.connections.open", self.api_url)), Some(app_token)).await?;
+        Ok(answer["url"].as_str().unwrap_or_default().to_owned())
     }
 
     /// The message, posted no earlier than about `since`, whose first block has this id.

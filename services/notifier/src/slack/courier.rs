@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Slack;
 use super::burst::{self, Burst, Story};
 use super::client::Posted;
+use super::digest::Digest;
 use super::message::{Message, Telling, section};
 use super::notice::Notice;
 use super::routes::{self, Place};
@@ -27,6 +28,7 @@ const PAGE: usize = 20_000;
 #[serde(rename_all = "snake_case")]
 pub enum Mail {
     Notice(Box<Notice>),
+    Digest(Digest),
 }
 
 /// Noted before the bot posts, so that after a crash or a lost answer it can look whether it did.
@@ -69,6 +71,17 @@ impl Courier for Arc<Slack> {
                 next = next.into_iter().chain(put_off).min();
             }
         }
+        // One in a round, so that many teams' digests hold up no alert.
+        for opened in &waiting {
+            let Mail::Digest(digest) = &opened.content else { continue };
+            let place = routes::place_for(&self.settings.slack, &digest.repo, digest.owner.as_deref());
+            match self.post(queue, place.map(|(_, place)| place), digest.message(), &[&opened.letter]).await {
+                Ok(_) => queue.delivered(vec![&opened.letter]).await?,
+                Err(Trouble::Refused(why)) => queue.refused(vec![&opened.letter], why).await?,
+                Err(trouble) => return Err(trouble),
+            }
+            return Ok(Some(Duration::ZERO));
+        }
         Ok(next.map(|at| at.since(real_time())))
     }
 }
@@ -76,6 +89,7 @@ impl Courier for Arc<Slack> {
 fn notices<'a>(waiting: impl IntoIterator<Item = &'a Opened<Mail>>) -> Vec<burst::Waiting<'a>> {
     let notice = |opened: &'a Opened<Mail>| match &opened.content {
         Mail::Notice(notice) => Some((&opened.letter, &**notice)),
+        Mail::Digest(_) => None,
     };
     waiting.into_iter().filter_map(notice).collect()
 }

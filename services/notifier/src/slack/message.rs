@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use flakeline_core::id::TestId;
 use flakeline_core::lease::command::Action;
 use flakeline_core::transition::Kind;
+use flakeline_core::words::count;
 use flakeline_settings::Settings;
 use serde_json::{Value, json};
 
 use super::notice::{News, Notice};
 use super::{button, routes};
-use crate::text::{count, slack, slack_code};
+use crate::text::{slack, slack_code};
 
 /// Up to so many tests are each shown in full, and more are listed.
 const IN_FULL: usize = 3;
@@ -204,7 +205,7 @@ impl Telling<'_> {
     fn incident(&self) -> Vec<Value> {
         let run = |notice: &Notice| {
             let cited = slack_code(notice.run.as_ref().map_or("", |(_, cited)| cited), 100);
-            format!("{} in {cited} {}", count(notice.reach as usize, "test"), self.run_link(notice))
+            format!("{} in {cited} {}", count(notice.reach, "test"), self.run_link(notice))
         };
         let runs: Vec<_> = self.shown.iter().take(5).map(run).collect();
         let mut blocks = vec![section(&verdict(&self.shown[0], false)), section(&runs)];

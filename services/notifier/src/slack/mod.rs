@@ -4,9 +4,13 @@ mod burst;
 mod button;
 mod client;
 mod courier;
+pub mod digest;
 mod message;
 mod notice;
+mod press;
+pub mod request_url;
 mod routes;
+mod socket;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -17,10 +21,14 @@ use flakeline_settings::Settings;
 
 use self::client::Client;
 use self::courier::Mail;
+use self::message::{Message, section};
 use self::notice::{News, Notice};
 use crate::destination::{Destination, Draft};
 use crate::lane::{Courier, to_json};
 use crate::outside::Pacer;
+use crate::trouble::Trouble;
+
+pub const NAME: Text = Text::new_static("slack");
 
 pub struct Slack {
     settings: Arc<Settings>,
@@ -43,6 +51,16 @@ impl Slack {
         Ok(Some(Slack { settings: Arc::clone(settings), client, pacers, spare_pacer: Pacer::default() }))
     }
 
+    /// Posts to every place, and says how each answered.
+    pub async fn greet(&self, text: &str) -> Vec<(String, Result<(), Trouble>)> {
+        let (message, mut outcomes) =
+            (Message { text: text.to_owned(), blocks: vec![section(&[text.to_owned()])] }, Vec::new());
+        for (lane, place) in routes::places(&self.settings.slack) {
+            outcomes.push((format!("slack {lane}"), self.client.post(place, &message).await.map(drop)));
+        }
+        outcomes
+    }
+
     fn pacer(&self, lane: &str) -> &Pacer {
         self.pacers.get(lane).unwrap_or(&self.spare_pacer)
     }
@@ -50,7 +68,7 @@ impl Slack {
 
 impl Destination for Slack {
     fn name(&self) -> Text {
-        Text::new_static("slack")
+        NAME
     }
 
     fn drafts(&self, events: &[&TriageEvent]) -> Vec<(usize, Draft)> {

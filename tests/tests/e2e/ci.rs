@@ -50,3 +50,28 @@ pub async fn on_trunk(stack: &Stack, runs: usize, results: &[Value]) {
     upload_all(stack, &(0..runs).map(|_| (run(stack, json!({})), results.to_vec())).collect::<Vec<_>>())
         .await;
 }
+
+/// Asks the gate about a pull request of its own on which the test fails as usual. Returns the exit code.
+pub async fn gate(stack: &Stack, suite: &str, name: &str) -> i32 {
+    let failure = format!(r#"<failure type="TimeoutError" message="{name} lost the basket"/>"#);
+    stack.write(
+        "gate.xml",
+        format!(r#"<testsuite><testcase classname="{suite}" name="{name}">{failure}</testcase></testsuite>"#),
+    );
+    let (id, at) = (&run(stack, json!({}))["id"], stack.now());
+    let change = format!("--repo {REPO} --job unit --branch fix-{id} --commit p{id} --run-id {id} --at {at}");
+    stack
+        .flakeline(&format!("gate gate.xml --ran-all --server-timeout 90s {change}"))
+        .await
+        .code
+        .expect("an exit")
+}
+
+/// The test's explanation.
+pub async fn explain(stack: &Stack, name: &str) -> Value {
+    stack.flakeline(&format!("explain {name} --repo {REPO} --json")).await.exits(0).json()
+}
+
+pub fn kinds(explanation: &Value) -> Vec<&str> {
+    explanation["transitions"].as_array().unwrap().iter().map(|it| it["kind"].as_str().unwrap()).collect()
+}

@@ -1,15 +1,26 @@
 //! Users' text inside Markdown, where it can add no markup, link or mention.
 
-use super::brief;
+use crate::words::{brief, printable};
 
 const WIDTH: usize = 400;
 
 /// A code span whose fence is longer than any run of backticks in it. Not for table cells.
 pub fn code(text: &str) -> String {
     let text = brief(text, WIDTH);
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    let fence = "`".repeat(longest_fence(&text) + 1);
     let pad = if text.is_empty() || text.contains('`') { " " } else { "" };
     format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+/// A code block, likewise fenced.
+pub fn block(text: &str) -> String {
+    let text = text.lines().map(|line| printable(&line.replace('\t', "    "))).collect::<Vec<_>>().join("\n");
+    let fence = "`".repeat(longest_fence(&text).max(2) + 1);
+    format!("{fence}text\n{}\n{fence}\n", text.trim_end())
+}
+
+fn longest_fence(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
 
 /// A sentence that may quote users' text.
