@@ -221,6 +221,7 @@ pub struct Explanation {
     pub patterns: Vec<String>,
     /// Its issue on GitHub, or why it has none.
     pub issue: Option<crate::issue::Filing>,
+    pub model_summary: Option<crate::model::ModelSummary>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

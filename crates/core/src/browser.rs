@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::upload::keep_both_ends;
+use crate::id::TestId;
+use crate::upload::{Run, keep_both_ends};
 
 /// The most items that are kept of each list, and the most bytes of each text.
 pub const MAX_ITEMS: usize = 10;
@@ -196,10 +197,26 @@ pub struct Portrait {
     pub has_twins: bool,
 }
 
-/// The last green snapshot of a test. `PUT /v1/snapshots` takes a list of these, and keeps each test's newest from
-/// trunk. `POST /v1/snapshots/find` takes a list of test ids, and answers those that have one.
+/// The elements that a test used in its newest pass on trunk.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GreenSnapshot {
-    pub test: crate::id::TestId,
+    pub test: TestId,
     pub portraits: Vec<Portrait>,
+}
+
+/// In one request.
+pub const MAX_SNAPSHOTS: usize = 500;
+
+/// The body of `POST /v1/snapshots`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GreenRun {
+    pub run: Run,
+    pub snapshots: Vec<GreenSnapshot>,
+}
+
+/// The body of `POST /v1/snapshots/find`, which answers the snapshots of those tests that have one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SnapshotQuery {
+    pub repo: crate::Text,
+    pub tests: Vec<TestId>,
 }

@@ -102,7 +102,7 @@ impl Lease {
 }
 
 /// The proven signatures that say enough to tell this failure from another.
-fn coverable(state: &TestState) -> Vec<SignatureId> {
+pub fn coverable(state: &TestState) -> Vec<SignatureId> {
     let telling = state.proven().filter(|record| record.signature.strength != Strength::Blank);
     telling.map(|record| record.signature.id).collect()
 }

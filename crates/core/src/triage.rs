@@ -26,9 +26,12 @@ use crate::signature::{Signature, Symptom};
 use crate::test::{TestInfo, TestState};
 use crate::time::Time;
 use crate::upload::{Evidence, Outcome};
+use crate::words::count;
 
 /// A label with less weight than this is a guess, and the verdict is `unknown`.
 const THIN: u32 = 20;
+/// The confidence of a verdict whose evidence points both ways.
+const SPLIT: u8 = 40;
 const CAP: u8 = 95;
 const CAP_WITHOUT_HISTORY: u8 = 55;
 /// Without a trace, a stack or a screenshot.
@@ -64,6 +67,13 @@ pub struct Triage {
     pub evidence: Vec<Cited>,
     pub owner: Option<Text>,
     pub next_action: String,
+}
+
+impl Triage {
+    /// Whether the evidence was too thin or too split for the rules.
+    pub fn is_undecided(&self) -> bool {
+        self.label == Label::Unknown || self.label == Label::LikelyProductBug && self.confidence <= SPLIT
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -254,7 +264,7 @@ fn weigh(signals: &[Signal]) -> (Label, u8) {
     if lead < THIN {
         (Unknown, (THIN + lead) as u8)
     } else if leader != LikelyProductBug && rival * 3 >= lead * 2 {
-        (LikelyProductBug, 40)
+        (LikelyProductBug, SPLIT)
     } else {
         (leader, (40 + lead - rival).min(CAP.into()) as u8)
     }
@@ -266,10 +276,4 @@ fn error_of(facts: &Facts<'_>) -> Cited {
         text: summary.map_or("the report gives no error".to_owned(), |it| format!("the error is: {it}")),
         source: facts.origin.cite(),
     }
-}
-
-/// `1 run`, `3 runs`.
-fn count(number: impl Into<u64>, noun: &str) -> String {
-    let number = number.into();
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -359,7 +359,7 @@ fn whole_milliseconds<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Erro
 }
 
 /// A name that JSON may give as a number, such as a pull request's.
-fn optional_label<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Text>, D::Error> {
+pub(crate) fn optional_label<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Text>, D::Error> {
     if !from.is_human_readable() {
         return Option::deserialize(from);
     }

@@ -71,6 +71,14 @@ pub struct Reading {
     pub runners: Vec<Runner>,
     /// The files that were read, in the order of `results`.
     pub sources: Vec<Source>,
+    pub green_traces: Vec<GreenTrace>,
+}
+
+/// The Playwright trace of a test that passed on its first try.
+#[derive(Clone, Debug)]
+pub struct GreenTrace {
+    pub test: TestResult,
+    pub path: String,
 }
 
 /// The stretch of [`Reading::results`] that one file began.

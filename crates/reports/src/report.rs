@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::fault::Fault;
 use crate::text::{clean, join};
-use crate::{Mask, Runner};
+use crate::{GreenTrace, Mask, Runner};
 
 /// How many attempts a bare count of retries can stand for.
 const MAX_COUNTED_RETRIES: usize = 100;
@@ -24,6 +24,7 @@ pub struct Report {
     pub started: Option<jiff::Timestamp>,
     /// The folders below `testlogs` whose results Bazel replayed from a cache.
     pub cached_targets: Vec<String>,
+    pub green_traces: Vec<GreenTrace>,
     pub mask: Mask,
 }
 
@@ -70,6 +71,7 @@ impl Report {
             self.results.append(&mut other.results);
         }
         self.errors.append(&mut other.errors);
+        self.green_traces.append(&mut other.green_traces);
         self.stopped_early = self.stopped_early.take().or(other.stopped_early);
         self.started = self.started.or(other.started);
     }

@@ -10,6 +10,7 @@ mod http;
 mod kafka;
 mod layers;
 mod log;
+mod model;
 mod scorer;
 mod slack;
 #[cfg(test)]
@@ -31,6 +32,7 @@ pub use crate::github::{GitHub, GroupPattern};
 pub use crate::http::Http;
 pub use crate::kafka::{Kafka, Mechanism, Sasl, Tls};
 pub use crate::log::{Log, LogFormat};
+pub use crate::model::{Model, ModelApi};
 pub use crate::scorer::Scorer;
 pub use crate::slack::{Route, Slack, Weekly};
 pub use crate::webhooks::Webhook;
@@ -48,6 +50,7 @@ pub struct Settings {
     pub scorer: Scorer,
     pub slack: Slack,
     pub github: GitHub,
+    pub model: Model,
     /// By name.
     pub webhooks: BTreeMap<String, Webhook>,
 
@@ -72,6 +75,7 @@ impl Default for Settings {
             scorer: Scorer::default(),
             slack: Slack::default(),
             github: GitHub::default(),
+            model: Model::default(),
             webhooks: BTreeMap::new(),
             policies: Policies::default(),
             trunk: Trunk::default(),
@@ -157,6 +161,7 @@ impl Settings {
         self.clickhouse.check()?;
         self.slack.check()?;
         self.github.check()?;
+        self.model.check()?;
         self.webhooks.iter().try_for_each(|(name, webhook)| webhook.check(name))?;
         Ok(())
     }

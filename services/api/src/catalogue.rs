@@ -103,7 +103,7 @@ pub async fn search(context: &Context, caller: &Caller, query: &TestQuery) -> Re
 pub async fn explain(context: &Context, test: TestInfo) -> flakeline_actions::Result<Explanation> {
     let (store, asked) = (&context.store, [&test]);
     let group = [issue::key(&context.settings.github.base_name(&test))];
-    let (state, tallies, history, mut signatures, triage, transitions, mut filed) = tokio::try_join!(
+    let (state, tallies, history, mut signatures, triage, transitions, mut filed, model_summary) = tokio::try_join!(
         store.state(&test),
         store.tallies(&asked),
         store.executions(&test, EXECUTIONS_SHOWN),
@@ -111,6 +111,7 @@ pub async fn explain(context: &Context, test: TestInfo) -> flakeline_actions::Re
         store.triage_of(&test, TRIAGE_SHOWN),
         store.transitions(&test),
         store.notes(issue::SUBJECT, &test.repo, Some(&group)),
+        store.model_summary(&test),
     )?;
     let (now, policy) = (context.clock.now(), context.settings.policies.of(&test.repo));
     state.iter().for_each(|state| signatures.iter_mut().for_each(|group| group.judge(state, now)));
@@ -123,6 +124,7 @@ pub async fn explain(context: &Context, test: TestInfo) -> flakeline_actions::Re
         signatures,
         triage,
         transitions,
+        model_summary,
         issue: filed.pop().map(|(_, filing)| filing),
     })
 }

@@ -5,6 +5,8 @@ mod export;
 mod feedback;
 mod gate;
 mod incidents;
+mod proposals;
+mod repair;
 mod tokens;
 
 use axum::Router;
@@ -15,6 +17,8 @@ use flakeline_core::access::Role;
 use flakeline_core::api::Wait;
 use flakeline_http::{Caller, JsonBody, Result};
 use flakeline_runtime::Context;
+
+pub use crate::proposals::watch_acceptance;
 
 pub fn router(context: Context) -> Router {
     Router::new()
@@ -30,6 +34,13 @@ pub fn router(context: Context) -> Router {
         .route("/v1/incidents", get(incidents::list).post(incidents::declare))
         .route("/v1/incidents/{id}/end", post(incidents::end))
         .route("/v1/export", get(export::history))
+        .route("/v1/tests/{id}/bundle", get(repair::bundle))
+        .route("/v1/snapshots", post(repair::keep_snapshots))
+        .route("/v1/snapshots/find", post(repair::find_snapshots))
+        .route("/v1/proposals", get(proposals::list).post(proposals::submit))
+        .route("/v1/proposals/acceptance", get(proposals::acceptance))
+        .route("/v1/proposals/{id}", get(proposals::show))
+        .route("/v1/proposals/{id}/review", post(proposals::review))
         .route("/v1/whoami", get(tokens::whoami))
         .route("/v1/tokens", get(tokens::list).post(tokens::create))
         .route("/v1/tokens/{name}/revoke", post(tokens::revoke))

@@ -1,5 +1,7 @@
 //! The classifier: turns the scorer's findings into triage events, stores them and publishes them.
 
+mod summaries;
+
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -19,7 +21,8 @@ static EVENTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 });
 
 pub async fn run(context: Context) -> anyhow::Result<()> {
-    context.consume(Classifier { context: context.clone(), cursor: None }).await
+    let classifier = context.consume(Classifier { context: context.clone(), cursor: None });
+    tokio::try_join!(classifier, summaries::run(&context)).map(drop)
 }
 
 struct Classifier {

@@ -48,7 +48,11 @@ impl Service {
             Classifier => Some(Box::pin(flakeline_classifier::run(context))),
             Notifier => Some(Box::pin(flakeline_notifier::run(context))),
             Expiry => Some(Box::pin(flakeline_expiry::run(context))),
-            Collector | Api => None,
+            Api => Some(Box::pin(async {
+                flakeline_api::watch_acceptance(context).await;
+                Ok(())
+            })),
+            Collector => None,
         }
     }
 }

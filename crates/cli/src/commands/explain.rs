@@ -27,7 +27,13 @@ pub fn run(args: Args, app: &App) -> anyhow::Result<Exit> {
         let Explanation { test, history, signatures, triage, transitions, patterns, .. } = &explanation;
         write_test(test, screen);
         patterns.iter().for_each(|pattern| screen.line(format_args!("Pattern     {pattern}")));
+        let issue = explanation.issue.as_ref().and_then(|it| it.why_not.as_ref().or(it.url.as_ref()));
+        issue.iter().for_each(|issue| screen.line(format_args!("Issue       {issue}")));
         triage.iter().take(1).for_each(|latest| write_triage(latest, screen));
+        if let Some(summary) = &explanation.model_summary {
+            heading(screen, &format!("Written by the model {}, and may be wrong", summary.written_by_model));
+            screen.line(format_args!("  {}", summary.text));
+        }
         if !signatures.is_empty() {
             heading(screen, "Ways of failing");
             signatures.iter().take(args.last).for_each(|group| write_signature(group, screen));
@@ -128,6 +134,9 @@ fn write_signature(group: &SignatureGroup, screen: &mut Screen) {
     screen.line(format_args!("    {}", brief(&format!("{kind} {text}"), 200)));
     for witness in group.witnesses.iter().take(2) {
         screen.line(format_args!("    proof: {}", witness.describe()));
+    }
+    for (what, lines) in evidence.browser.iter().flat_map(|trace| trace.sections()) {
+        screen.line(format_args!("    {what}: {}", brief(&lines.join("; "), 300)));
     }
     for attachment in evidence.attachments.iter().filter(|attachment| !attachment.url.is_empty()) {
         screen.line(format_args!("    {}: {}", attachment.name, attachment.url));

@@ -62,7 +62,7 @@ struct Test<'a> {
 
 pub fn run(args: Args, app: &App) -> anyhow::Result<Exit> {
     let files = flakeline_reports::find(&args.paths.paths)?;
-    let reading = job::read(&files, &args.read, args.exit_code, &Checkout::find(&app.env), &app.env);
+    let reading = job::read(&files, &args.read, args.exit_code, None, &Checkout::find(&app.env), &app.env);
     job::refuse_unreadable(&reading.unreadable, "")?;
     let run = flakeline_core::upload::Run { variant: args.variant, ..Default::default() };
     let merged = reading.tests();

@@ -1,21 +1,26 @@
 //! A file for each command, with its `Args` and its `run`.
 
 mod backtest;
+mod bundle;
 mod completions;
 mod doctor;
 mod explain;
 mod export;
 mod feedback;
 mod gate;
+mod heal;
 mod import;
 mod incident;
 mod inspect;
+mod mcp;
+mod proposal;
 mod quarantine;
 mod rename;
 mod run;
 mod tests;
 mod token;
 mod upload;
+mod verify;
 
 use crate::app::{App, Exit};
 
@@ -35,6 +40,16 @@ pub enum Command {
     Explain(explain::Args),
     /// List leases, and decide on them
     Quarantine(quarantine::Args),
+    /// Print all that is needed to fix one test, in Markdown or JSON
+    Bundle(bundle::Args),
+    /// Print a patch for Playwright locators that no longer match
+    Heal(heal::Args),
+    /// Run a new or repaired test until it fails or can be trusted
+    Verify(verify::Args),
+    /// Submit and review agents' test plans, tests and repairs
+    Proposal(proposal::Args),
+    /// Serve tools for coding agents over standard input and output
+    Mcp(mcp::Args),
     /// Declare a time in which the environment was at fault
     Incident(incident::Args),
     /// Say whether a verdict was right, or see what others said
@@ -65,6 +80,11 @@ impl Command {
             Command::Tests(args) => tests::run(args, app),
             Command::Explain(args) => explain::run(args, app),
             Command::Quarantine(args) => quarantine::run(args, app),
+            Command::Bundle(args) => bundle::run(args, app),
+            Command::Heal(args) => heal::run(args, app),
+            Command::Verify(args) => verify::run(args, app),
+            Command::Proposal(args) => proposal::run(args, app),
+            Command::Mcp(args) => mcp::run(args, app),
             Command::Incident(args) => incident::run(args, app),
             Command::Feedback(args) => feedback::run(args, app),
             Command::Import(args) => import::run(args, app),

@@ -30,7 +30,8 @@ pub struct Args {
 
 pub fn run(args: Args, app: &App) -> anyhow::Result<Exit> {
     let files = flakeline_reports::find(&args.paths.paths)?;
-    let Job { upload, unreadable, .. } = Job::gather(&files, &args.read, &args.run, args.exit_code, &app.env);
+    let Job { upload, unreadable, green_traces, .. } =
+        Job::gather(&files, &args.read, &args.run, args.exit_code, &app.env);
     job::refuse_unreadable(&unreadable, ", so nothing was sent")?;
     ensure!(!upload.run.repo.is_empty(), NO_REPO);
     if args.dry_run {
@@ -38,6 +39,7 @@ pub fn run(args: Args, app: &App) -> anyhow::Result<Exit> {
     }
     let server = app.server()?;
     let receipts = server.upload(&upload)?;
+    job::greens::keep(&upload.run, &green_traces, &app.env);
     let sent = Sent::of(&receipts);
     if args.wait {
         server.wait(&sent).context("the upload is kept, but is not scored yet")?;

@@ -1,8 +1,11 @@
 //! From a job's report files to what it uploads.
 
+mod execute;
 mod found;
+pub mod greens;
 mod prepare;
 mod scrub;
+pub mod traces;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,9 +13,11 @@ use std::sync::Arc;
 use flakeline_core::id::hash_parts;
 use flakeline_core::time::Time;
 use flakeline_core::upload::{Outcome, Upload};
-use flakeline_reports::{Mask, Options, Reading, ReportFile, Runner};
+use flakeline_reports::{GreenTrace, Mask, Options, Reading, ReportFile, Runner};
 
-pub use self::found::{find_each, real_path};
+pub use self::execute::{Executed, Executor, ReportFlags};
+pub use self::found::find_each;
+use self::greens::Greens;
 use self::scrub::Scrubber;
 use crate::checkout::Checkout;
 use crate::context::{Context, RunFlags};
@@ -48,10 +53,12 @@ pub struct Paths {
 }
 
 /// Reads reports, and gives their results files and owners. No secret is left in what it returns.
+/// With a `run`, failed locators are compared with the snapshots that the server has kept.
 pub fn read(
     files: &[ReportFile],
     flags: &ReadFlags,
     exit_code: Option<i32>,
+    run: Option<&RunFlags>,
     checkout: &Checkout,
     env: &Env,
 ) -> Reading {
@@ -62,6 +69,7 @@ pub fn read(
     let options = Options { repeats_are_retries, exit_code, root: checkout.root.clone(), mask };
     let mut reading = flakeline_reports::read(files, &options);
     prepare::prepare(&mut reading, flags, checkout, env);
+    traces::summarise(&mut reading, checkout, &Greens { run, checkout, env }, &scrubber);
     scrubber.names(&mut reading.results);
     reading.warnings.iter_mut().for_each(|warning| scrubber.text(warning));
     reading.warnings.iter().for_each(output::warn);
@@ -74,6 +82,7 @@ pub struct Job {
     pub unreadable: Vec<String>,
     /// Those that reported a failure, or all where none did.
     pub runners: Vec<Runner>,
+    pub green_traces: Vec<GreenTrace>,
 }
 
 impl Job {
@@ -88,7 +97,10 @@ impl Job {
         let checkout = Checkout::find(env);
         let (reading, context) = std::thread::scope(|scope| {
             let context = scope.spawn(|| Context::discover(run, env, &checkout));
-            (self::read(files, read, exit_code, &checkout, env), context.join().expect("it does not panic"))
+            (
+                self::read(files, read, exit_code, Some(run), &checkout, env),
+                context.join().expect("it does not panic"),
+            )
         });
         Job::new(reading, files, context, run, &checkout)
     }
@@ -100,7 +112,9 @@ impl Job {
         flags: &RunFlags,
         checkout: &Checkout,
     ) -> Job {
-        let Reading { results, errors, stopped_early, unreadable, sources, mut runners, .. } = reading;
+        let Reading {
+            results, errors, stopped_early, unreadable, sources, mut runners, green_traces, ..
+        } = reading;
         let failed = |range: &std::ops::Range<usize>, worst: Outcome| {
             results[range.clone()].iter().any(|result| result.outcome() >= worst)
         };
@@ -123,6 +137,7 @@ impl Job {
             upload: Upload { run, results, errors, stopped_early, whole: None },
             unreadable: unreadable.iter().map(ToString::to_string).collect(),
             runners,
+            green_traces,
         }
     }
 }

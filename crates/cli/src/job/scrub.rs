@@ -1,13 +1,13 @@
 //! Takes out what must not leave the job: secrets, and the folder that this checkout happens to be in.
 
 use flakeline_core::Text;
+use flakeline_core::secrets::Masker;
 use flakeline_core::upload::TestResult;
 use rayon::prelude::*;
 
 use super::prepare::evidence_of;
 use crate::checkout::Checkout;
 use crate::env::Env;
-use crate::mask::Masker;
 
 /// Below so many results, starting threads costs more than it saves.
 const WORTH_THREADS: usize = 10_000;
@@ -19,7 +19,7 @@ pub struct Scrubber {
 
 impl Scrubber {
     pub fn new(checkout: &Checkout, env: &Env) -> Self {
-        Scrubber { masker: Masker::new(env), checkout: checkout.clone() }
+        Scrubber { masker: Masker::new(env.iter()), checkout: checkout.clone() }
     }
 
     /// Readers call this before they cut a text, since half a secret is no longer recognised.

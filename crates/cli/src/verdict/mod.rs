@@ -80,6 +80,9 @@ pub fn judge(
     };
     job.upload.errors.extend(request.options.unreadable.iter().cloned());
     let verdict = decide(&job.upload, &request, app);
+    if verdict.warnings.is_empty() {
+        crate::job::greens::keep(&job.upload.run, &job.green_traces, &app.env);
+    }
     // Freeing a million results would take longer than the verdict did.
     std::mem::forget(job.upload);
 
@@ -94,7 +97,7 @@ pub fn judge(
     })
 }
 
-fn runner_exit(code: i32, runners: &[Runner], totals: Totals, flags: &GateFlags) -> gate::Exit {
+pub fn runner_exit(code: i32, runners: &[Runner], totals: Totals, flags: &GateFlags) -> gate::Exit {
     const PYTEST_FOUND_NO_TESTS: i32 = 5;
     let is_empty_shard = flags.allow_empty && totals.executed == 0;
     if is_empty_shard && runners == [Runner::Pytest] && code == PYTEST_FOUND_NO_TESTS {

@@ -21,6 +21,7 @@ pub struct Playwright {
     stats: Stats,
     has_suites: bool,
     groups: Vec<Group>,
+    traced: Vec<(usize, String)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,7 +55,7 @@ struct Groups<'a> {
 
 impl Fields for Groups<'_> {
     fn field<'de, M: MapAccess<'de>>(&mut self, key: &str, map: &mut M) -> Result<bool, M::Error> {
-        let Playwright { report, groups, .. } = &mut *self.playwright;
+        let Playwright { report, groups, traced, .. } = &mut *self.playwright;
         let current = *self.current.get_or_insert_with(|| {
             groups.push(Group { parent: self.parent, ..Group::default() });
             groups.len() - 1
@@ -63,7 +64,7 @@ impl Fields for Groups<'_> {
             "title" => groups[current].title = map.next_value()?,
             "specs" => {
                 let first = report.results.len();
-                each(map, |spec: Spec| spec.record(report))?;
+                each(map, |spec: Spec| spec.record(report, traced))?;
                 groups[current].own_results = first..report.results.len();
             }
             "suites" => each_object(
@@ -104,12 +105,19 @@ impl Fields for Playwright {
 
 impl Playwright {
     pub fn new(report: Report) -> Playwright {
-        Playwright { report, config: None, stats: Stats::default(), has_suites: false, groups: Vec::new() }
+        Playwright {
+            report,
+            config: None,
+            stats: Stats::default(),
+            has_suites: false,
+            groups: Vec::new(),
+            traced: Vec::new(),
+        }
     }
 
     /// Nothing, if the document was not Playwright's.
     pub fn finish(self, paths: &mut Paths) -> Option<Report> {
-        let Playwright { mut report, config, stats, has_suites, groups } = self;
+        let Playwright { mut report, config, stats, has_suites, groups, traced } = self;
         if !has_suites || config.is_none() && report.results.is_empty() {
             return None;
         }
@@ -135,6 +143,9 @@ impl Playwright {
                 }
             }
         }
+        let green =
+            |(place, path): (usize, String)| crate::GreenTrace { test: report.results[place].clone(), path };
+        report.green_traces = traced.into_iter().map(green).collect();
         report.runner = Runner::Playwright;
         report.started_at(&stats.start_time);
         report.check_header("", stats.unexpected.count(), report.failures_from(0));

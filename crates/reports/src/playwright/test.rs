@@ -85,8 +85,8 @@ impl Error {
 }
 
 impl Spec {
-    /// Adds a record for each project, without its suite.
-    pub fn record(self, report: &mut Report) {
+    /// Adds a record for each project, without its suite, and the place of each that passed and left a trace.
+    pub fn record(self, report: &mut Report, traced: &mut Vec<(usize, String)>) {
         let name = Text::new(&*self.title);
         let file = (!self.file.is_empty()).then(|| Text::from(forward(&self.file)));
         for test in &self.tests {
@@ -100,6 +100,12 @@ impl Spec {
                 ..TestResult::default()
             };
             test.reconcile(&mut result, report);
+            if let ([only], "passed", Outcome::Passed) =
+                (&test.results[..], test.expected(), result.outcome())
+            {
+                let trace = only.attachments.iter().find(|it| &*it.name == "trace" && !it.path.is_empty());
+                traced.extend(trace.map(|trace| (report.results.len(), forward(&trace.path).to_string())));
+            }
             report.results.push(result);
         }
     }

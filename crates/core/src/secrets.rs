@@ -7,8 +7,6 @@ use std::sync::{LazyLock, OnceLock};
 
 use regex::{Captures, Regex, RegexBuilder};
 
-use crate::env::Env;
-
 const MASK: &str = "[masked]";
 
 /// Credentials that are known by their look. Group 1, where it takes part, is kept.
@@ -77,6 +75,8 @@ fn compile(pattern: &str) -> Regex {
     RegexBuilder::new(pattern).size_limit(usize::MAX).build().expect("patterns are constant or escaped")
 }
 
+/// The default knows no environment, and so only the secrets that show by their look.
+#[derive(Default)]
 pub struct Masker {
     /// Each secret value in the environment, in each spelling, with what replaces it.
     values: BTreeMap<String, String>,
@@ -84,9 +84,9 @@ pub struct Masker {
 }
 
 impl Masker {
-    pub fn new(env: &Env) -> Self {
+    pub fn new<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut values = BTreeMap::new();
-        for (name, value) in env.iter() {
+        for (name, value) in variables {
             for spelling in secrets_in(name, value.trim()).into_iter().flat_map(spellings) {
                 values.entry(spelling).or_insert_with(|| format!("[masked:{name}]"));
             }
@@ -225,13 +225,12 @@ fn is_path(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
 
     use super::*;
 
     fn masked(env: &[(&str, &str)], text: &str) -> String {
         let mut text = text.to_owned();
-        Masker::new(&env.iter().copied().collect()).mask(&mut text);
+        Masker::new(env.iter().copied()).mask(&mut text);
         text
     }
 
@@ -297,13 +296,15 @@ mod tests {
         assert_eq!(masked(&env, text), expected);
     }
 
-    proptest! {
-        #![proptest_config(crate::seeded(64))]
-
-        #[test]
-        fn a_secret_variable_never_survives(secret in "Z[!-~]{8,30}9", before in ".{0,20}", after in ".{0,20}") {
-            let text = masked(&[("DEPLOY_SECRET", &secret)], &format!("{before}{secret}{after}"));
-            prop_assert!(!text.contains(&secret));
+    #[test]
+    fn a_secret_variable_never_survives() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut text =
+            |lengths| (0..random.usize(lengths)).map(|_| random.char('!'..='~')).collect::<String>();
+        for _ in 0..64 {
+            let secret = format!("Z{}9", text(8..30));
+            let around = format!("{}{secret}{}", text(0..20), text(0..20));
+            assert!(!masked(&[("DEPLOY_SECRET", &secret)], &around).contains(&secret), "{around}");
         }
     }
 }
