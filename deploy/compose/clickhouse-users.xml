@@ -18,7 +18,17 @@
             </networks>
             <profile>grafana</profile>
             <grants>
-                <query>GRANT SELECT ON flakeline.*</query>
+                <!-- The views, and the tables under them. Tokens and queued notifications are not among those. -->
+                <query>GRANT SELECT ON flakeline.v_*</query>
+                <query>GRANT SELECT ON flakeline.catalogue</query>
+                <query>GRANT SELECT ON flakeline.states</query>
+                <query>GRANT SELECT ON flakeline.uploads</query>
+                <query>GRANT SELECT ON flakeline.results</query>
+                <query>GRANT SELECT ON flakeline.rosters</query>
+                <query>GRANT SELECT ON flakeline.failures</query>
+                <query>GRANT SELECT ON flakeline.transitions</query>
+                <query>GRANT SELECT ON flakeline.triage</query>
+                <query>GRANT SELECT ON flakeline.verdicts</query>
             </grants>
         </grafana>
     </users>

@@ -1,5 +1,6 @@
 //! What the client and the server say to each other, as JSON. Every route takes `Authorization: Bearer TOKEN`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -18,14 +19,14 @@ use crate::triage::Triage;
 use crate::upload::Outcome;
 
 /// The body of every answer that is not a 2xx.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub error: String,
 }
 
 /// The answer to `POST /v1/uploads`, whose body is an upload as JSON or as [`crate::wire`] packs it, plain or
 /// with `Content-Encoding: zstd` or `gzip`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     pub upload: UploadId,
     pub job_run: JobRunId,
@@ -34,7 +35,7 @@ pub struct Receipt {
     pub places: Vec<LogPlace>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LogPlace {
     pub partition: u32,
     pub offset: i64,
@@ -43,13 +44,13 @@ pub struct LogPlace {
 
 /// The body of `POST /v1/wait`: 204 once queries and the gate reflect these places, or 504 after 20 seconds,
 /// when it may be asked again.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
     pub places: Vec<LogPlace>,
 }
 
 /// The body of `POST /v1/gate`, which answers a [`gate::Verdict`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GateBody {
     pub request: gate::Request,
     /// From the receipts of the run's upload. Without any, the scorers' lag is unknown and nothing is excused.
@@ -57,7 +58,7 @@ pub struct GateBody {
 }
 
 /// The query of a route that covers one repository or, without it, all that the caller may read.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RepoQuery {
     pub repo: Option<Text>,
@@ -69,7 +70,7 @@ const RUNNING_STILL: std::time::Duration = crate::time::DAY.saturating_mul(3);
 pub const MAX_PAGE: u32 = 10_000;
 
 /// The query of `GET /v1/tests`, which answers a list of [`TestSummary`]. A page shorter than `limit` is the last.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TestQuery {
     /// Every repository when absent.
@@ -91,7 +92,7 @@ pub struct TestQuery {
     pub offset: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Sort {
     #[default]
@@ -106,7 +107,7 @@ pub enum Sort {
 
 crate::named!(Sort { Name = "name", Cost = "cost", PassRate = "pass_rate", Expiry = "expiry" });
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestSummary {
     pub id: TestId,
     pub repo: Text,
@@ -206,7 +207,7 @@ impl TestSummary {
 }
 
 /// The answer to `GET /v1/tests/{id}`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub test: TestSummary,
     /// Its last executions, newest first.
@@ -224,7 +225,7 @@ pub struct Explanation {
     pub model_summary: Option<crate::model::ModelSummary>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PastExecution {
     pub origin: Origin,
     pub outcome: Outcome,
@@ -235,7 +236,7 @@ pub struct PastExecution {
     pub tags: std::collections::BTreeMap<Text, Text>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SignatureGroup {
     pub signature: SignatureId,
     pub failures: u64,
@@ -264,7 +265,7 @@ impl SignatureGroup {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PastTriage {
     pub id: EventId,
     pub at: Time,
@@ -277,7 +278,7 @@ pub struct PastTriage {
 
 /// The body of `POST /v1/tests/{id}/quarantine`, which answers the [`TestSummary`] once it has taken effect, or
 /// 409 with why it cannot.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Decision {
     pub action: Action,
@@ -315,7 +316,7 @@ impl Decision {
 
 /// The body of `POST /v1/incidents`, which answers the [`crate::triage::Incident`]. `GET /v1/incidents?repo=`
 /// lists them, newest first, and `POST /v1/incidents/{id}/end` takes an [`IncidentEnd`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewIncident {
     pub repo: Option<Text>,
@@ -325,13 +326,13 @@ pub struct NewIncident {
     pub end: Option<Time>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct IncidentEnd {
     /// Now, when absent.
     pub end: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Opinion {
     Correct,
@@ -350,7 +351,7 @@ crate::named!(Opinion {
 });
 
 /// The body of `POST /v1/tests/{id}/feedback`, which answers the [`PastTriage`] that it is about.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Feedback {
     pub opinion: Opinion,
@@ -367,7 +368,7 @@ pub struct Feedback {
 }
 
 /// The answer to `GET /v1/feedback?repo=`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FeedbackReport {
     /// How many verdicts had each opinion.
     pub opinions: std::collections::BTreeMap<Text, u64>,
@@ -379,10 +380,33 @@ pub struct FeedbackReport {
 }
 
 /// The query of `GET /v1/export`, which answers a history file, oldest first.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExportQuery {
     pub repo: Text,
     pub since: Option<Time>,
     pub until: Option<Time>,
+}
+
+/// The query of `GET /v1/trend`, which answers a list of [`Day`].
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TrendQuery {
+    pub repo: Text,
+    /// 30 when absent.
+    pub days: Option<u16>,
+}
+
+/// One day of a repository, in UTC.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Day {
+    pub day: Time,
+    pub trunk_executions: u64,
+    /// Those whose first try failed.
+    pub trunk_failures: u64,
+    /// Failures that are proven flaky, on any branch.
+    pub flakes: u64,
+    /// Red jobs that the gate turned green.
+    pub saved: u64,
+    pub blocked: u64,
 }

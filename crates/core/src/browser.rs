@@ -1,5 +1,6 @@
 //! What a browser test's trace shows, in brief. It informs triage and people, and is no part of a signature.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::id::TestId;
@@ -11,7 +12,7 @@ pub const MAX_TEXT_BYTES: usize = 400;
 pub const MAX_REPLACEMENTS: usize = 3;
 
 /// A field that is not known is empty. Headers, cookies, bodies and typed values have no place here.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TraceSummary {
     /// The path of the file that this was read from.
@@ -34,7 +35,7 @@ pub struct TraceSummary {
 }
 
 /// What became of the element that the failed locator asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ElementState {
     /// There was no locator, or no snapshot to judge it by.
@@ -64,7 +65,7 @@ crate::named!(ElementState {
     Loading = "loading",
 });
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FailedRequest {
     pub method: String,
@@ -177,7 +178,7 @@ fn site_of(url: &str) -> &str {
 
 /// An element as a passing run saw it, to know it again once its locator stops matching. Only its role and
 /// label are kept as text; the rest are hashes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Portrait {
     /// The locator that found it.
@@ -198,7 +199,7 @@ pub struct Portrait {
 }
 
 /// The elements that a test used in its newest pass on trunk.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GreenSnapshot {
     pub test: TestId,
     pub portraits: Vec<Portrait>,
@@ -208,14 +209,14 @@ pub struct GreenSnapshot {
 pub const MAX_SNAPSHOTS: usize = 500;
 
 /// The body of `POST /v1/snapshots`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GreenRun {
     pub run: Run,
     pub snapshots: Vec<GreenSnapshot>,
 }
 
 /// The body of `POST /v1/snapshots/find`, which answers the snapshots of those tests that have one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SnapshotQuery {
     pub repo: crate::Text,
     pub tests: Vec<TestId>,

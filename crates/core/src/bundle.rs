@@ -1,5 +1,6 @@
 //! All that a person or an agent needs to fix one test: the answer to `GET /v1/tests/{id}/bundle`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -15,7 +16,7 @@ const EXECUTIONS: usize = 50;
 const SIGNATURES: usize = 5;
 const CHANGED_FILES: usize = 30;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Bundle {
     pub test: TestSummary,
     /// A shell command that runs this test alone, where its runner can be told from its file.
@@ -33,7 +34,7 @@ pub struct Bundle {
     pub model_summary: Option<ModelSummary>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Suspect {
     pub commit: Text,
     pub why: String,

@@ -1,6 +1,7 @@
 //! The gate: whether a red run may be turned green. Whatever it does not know counts against the run.
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -21,7 +22,7 @@ pub const MAX_FAILURES: usize = 2000;
 /// How many of a job's earlier uploads show what it steadily does.
 pub const JOB_HISTORY: usize = 10;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Options {
     /// The runner's exit, when known.
@@ -36,14 +37,14 @@ pub struct Options {
     pub allow_empty: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Exit {
     pub code: i32,
     /// Whether that is how this runner says "tests failed".
     pub ordinary: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
     pub run: Run,
     /// Every record with a failed attempt.
@@ -98,7 +99,7 @@ pub struct Knowledge {
     pub surroundings: Surroundings,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     pub passed: bool,
     pub job_run: JobRunId,
@@ -111,7 +112,7 @@ pub struct Verdict {
     pub url: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Judged {
     pub id: TestId,
     pub suite: Text,
@@ -136,7 +137,7 @@ pub struct Judged {
     pub next_action: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cover {
     pub owner: Text,
     pub expires_at: Time,

@@ -7,6 +7,7 @@ mod recovery;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::digest::Digest;
@@ -27,7 +28,7 @@ use crate::upload::Outcome;
 /// A job that the test has left for so long, while it went on running in others, no longer speaks for it.
 const RETIRED_AFTER: Duration = DAY.saturating_mul(14);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Health {
     #[default]
@@ -70,7 +71,7 @@ impl Assessment {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Streak {
     /// Whether it is too long for the test's flake rate to explain.
     pub broken: bool,
@@ -93,7 +94,7 @@ impl Streak {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Recovery {
     /// In a row on trunk, so far.
     pub passes: u32,
@@ -102,7 +103,7 @@ pub struct Recovery {
 }
 
 /// What its proven flakes cost, over the runs that the ledger holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cost {
     pub red_runs: u32,
     pub rerun_seconds: u32,

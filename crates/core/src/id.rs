@@ -48,6 +48,8 @@ macro_rules! hash_id {
             }
         }
 
+        crate::names::text_schema!($name, "pattern": "^[0-9a-f]{16}$");
+
         impl fmt::Debug for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 fmt::Display::fmt(self, f)

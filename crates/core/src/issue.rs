@@ -1,6 +1,7 @@
 //! Which groups of tests deserve an issue in the tracker.
 
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::health::Health;
@@ -49,7 +50,7 @@ pub fn title(base: &str) -> String {
 }
 
 /// What became of a group's issue. A test's explanation shows it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Filing {
     pub number: Option<u64>,

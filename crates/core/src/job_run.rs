@@ -1,5 +1,6 @@
 //! One job run as people look at it: each failure with what the gate and the classifier made of it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
@@ -15,7 +16,7 @@ use crate::upload::{Evidence, Outcome, Run, Totals};
 pub const MAX_LISTED: usize = 500;
 
 /// The answer to `GET /v1/runs/{id}`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct JobRun {
     pub id: JobRunId,
     /// Of its newest upload.
@@ -30,7 +31,7 @@ pub struct JobRun {
     pub failures: Vec<RunFailure>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Blocking,
@@ -43,7 +44,7 @@ pub enum Standing {
 
 crate::named!(Standing { Blocking = "blocking", Failed = "failed", Excused = "excused", Retried = "retried" });
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunFailure {
     pub test: TestInfo,
     pub upload: UploadId,

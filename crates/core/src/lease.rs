@@ -4,6 +4,7 @@ pub mod automatic;
 pub mod command;
 pub mod due;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -12,7 +13,7 @@ use crate::signature::Strength;
 use crate::test::TestState;
 use crate::time::Time;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     #[default]
@@ -33,7 +34,7 @@ crate::named!(Status {
     Rejected = "rejected",
 });
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lease {
     pub status: Status,
     /// Grows with each change. A command names the version that it means, so a late one undoes nothing.
@@ -63,7 +64,7 @@ pub struct Lease {
 }
 
 /// A signature covered without proof, in an emergency.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pin {
     pub signature: SignatureId,
     pub until: Time,

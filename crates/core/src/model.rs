@@ -1,5 +1,6 @@
 //! What a language model is asked about a doubtful failure, and which answers are kept. No rule reads them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -18,7 +19,7 @@ pub const INSTRUCTIONS: &str = "You help an engineer to understand one failed te
     In at most three sentences of plain text, say what most likely went wrong and what to look at first. Cite the \
     evidence for each claim by its number in brackets, such as [E2]. If the evidence does not tell, say so.";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelSummary {
     /// The model that wrote it.
     pub written_by_model: Text,

@@ -36,3 +36,19 @@ macro_rules! named {
         }
     };
 }
+
+/// Describes a type that JSON spells as a string.
+macro_rules! text_schema {
+    ($type:ident, $key:literal: $value:literal) => {
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": "string", $key: $value})
+            }
+        }
+    };
+}
+pub(crate) use text_schema;

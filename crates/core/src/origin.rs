@@ -1,5 +1,6 @@
 //! Whose code a run tested: trunk's, or a change's.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -8,7 +9,7 @@ use crate::policy::Trunk;
 use crate::time::Time;
 use crate::upload::Run;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Place {
     Trunk,
@@ -21,7 +22,7 @@ pub enum Place {
 crate::named!(Place { Trunk = "trunk", Queue = "queue", Change = "change" });
 
 /// What the rules need to know of a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
     pub job_run: JobRunId,
     pub at: Time,

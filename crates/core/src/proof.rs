@@ -1,5 +1,6 @@
 //! What proves a signature flaky.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -15,7 +16,7 @@ const CHANGES_FOR_PROOF: u32 = 2;
 const SPARE_ON_TRUNK: u32 = 2;
 
 /// How a failure turned out not to be the code's doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Sign {
     /// It passed on a retry in the same job.
@@ -27,7 +28,7 @@ pub enum Sign {
 }
 
 /// A failure that bears a sign of flakiness.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Witness {
     pub sign: Sign,
     pub origin: Origin,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -19,10 +20,9 @@ const EARLIER: usize = 50;
 const FEWEST: usize = 5;
 const DROP: f64 = 0.3;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "ProposalKind")]
 pub enum Kind {
     TestPlan,
     NewTest,
@@ -33,8 +33,9 @@ pub enum Kind {
 
 crate::named!(Kind { TestPlan = "test_plan", NewTest = "new_test", Repair = "repair", Quarantine = "quarantine" });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "ProposalStatus")]
 pub enum Status {
     Open,
     Accepted,
@@ -44,7 +45,7 @@ pub enum Status {
 crate::named!(Status { Open = "open", Accepted = "accepted", Declined = "declined" });
 
 /// The body of `POST /v1/proposals`, which answers the [`Proposal`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Submission {
     pub repo: Text,
@@ -91,7 +92,7 @@ fn check_lengths(texts: &[(&str, &str)]) -> Result<(), Malformed> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Proposal {
     pub id: EventId,
     pub submission: Submission,
@@ -105,7 +106,7 @@ pub struct Proposal {
 }
 
 /// The body of `POST /v1/proposals/{id}/review`, which answers the [`Proposal`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Review {
     pub accept: bool,
@@ -126,7 +127,7 @@ impl Review {
 }
 
 /// The query of `GET /v1/proposals`, which answers the newest first.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProposalQuery {
     pub repo: Option<Text>,
@@ -137,7 +138,7 @@ pub struct ProposalQuery {
 }
 
 /// A line of the answer to `GET /v1/proposals/acceptance?repo=`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Acceptance {
     pub kind: Kind,
     pub author: Text,

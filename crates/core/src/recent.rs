@@ -1,5 +1,6 @@
 //! A test's last executions on trunk, and the rates that follow from them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::upload::Outcome;
@@ -8,7 +9,7 @@ use crate::upload::Outcome;
 pub const WINDOW: usize = 50;
 
 /// A letter for each execution, oldest first: `p` passed, `r` passed on retry, `f` failed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Recent(pub String);
 

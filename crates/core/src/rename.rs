@@ -2,6 +2,7 @@
 //! it was before, and with rewritten traces, so signatures match what the moved code will throw.
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -22,8 +23,9 @@ const MAX_MAPS: usize = 100;
 const MAX_PREFIX_BYTES: usize = 1024;
 
 /// The body of `POST /v1/renames`, which answers a [`Progress`]. Send it again with `after` until that is absent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "RenameRequest")]
 pub struct Request {
     pub repo: Text,
     pub maps: Vec<Map>,
@@ -36,14 +38,14 @@ pub struct Request {
 }
 
 /// Prefixes of `suite::name`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Map {
     pub old: String,
     pub new: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
     /// Where to go on from, while there is more history to carry.
     pub after: Option<(Time, UploadId)>,
@@ -51,7 +53,7 @@ pub struct Progress {
     pub moves: Vec<Move>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Move {
     pub from: TestInfo,
     pub to: TestInfo,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -13,7 +14,7 @@ use crate::time::Time;
 use crate::upload::{Run, TestResult};
 
 /// Who a test is and where it lives.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestInfo {
     pub id: TestId,
     pub repo: Text,
@@ -112,7 +113,7 @@ impl TestState {
 }
 
 /// What lists show of a test: its quarantine where that decides, and otherwise its health.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     New,

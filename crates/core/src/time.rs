@@ -68,6 +68,8 @@ impl fmt::Display for Time {
     }
 }
 
+crate::names::text_schema!(Time, "format": "date-time");
+
 impl fmt::Debug for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

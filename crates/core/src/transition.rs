@@ -1,5 +1,6 @@
 //! The audit trail: each change of a test's health or lease, with who, when and why.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
@@ -10,7 +11,7 @@ use crate::time::Time;
 /// Who acts when the rules do.
 pub const RULES: &str = "flakeline";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Flaky,
@@ -64,7 +65,7 @@ crate::named!(Kind {
     Renamed = "renamed",
 });
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Transition {
     /// From the test and the sequence number, so a replay makes the same one.
     pub id: EventId,

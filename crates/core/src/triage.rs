@@ -11,6 +11,7 @@ mod flakiness;
 mod record;
 mod state;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::concentration::concentrations;
@@ -37,7 +38,7 @@ const CAP_WITHOUT_HISTORY: u8 = 55;
 /// Without a trace, a stack or a screenshot.
 const CAP_WITHOUT_TRACE: u8 = 60;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Label {
     LikelyProductBug,
@@ -56,7 +57,7 @@ crate::named!(Label {
     Unknown = "unknown",
 });
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Triage {
     pub label: Label,
     /// In the label, from 0 to 100.
@@ -76,7 +77,7 @@ impl Triage {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cited {
     pub text: String,
     /// The run, file or artifact that shows it.
@@ -84,7 +85,7 @@ pub struct Cited {
 }
 
 /// A time in which people say that the environment was at fault.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Incident {
     pub id: EventId,
     /// None for every repository.

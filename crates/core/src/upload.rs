@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use smallvec::SmallVec;
 
@@ -11,7 +12,7 @@ use crate::id::{JobRunId, TestId, hash_parts};
 use crate::suite::without_zero_bytes;
 use crate::time::Time;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Upload {
     pub run: Run,
     /// One record per case that ran. Records that share a test are separate cases, never retries.
@@ -28,7 +29,7 @@ pub struct Upload {
 }
 
 /// What a whole upload adds up to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
     /// Records that were not skipped. Cached ones count, so that a job's number is steady.
     pub executed: u32,
@@ -48,7 +49,7 @@ impl Totals {
 }
 
 /// Where and when tests ran.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     pub repo: Text,
     pub branch: Text,
@@ -126,7 +127,7 @@ impl Run {
 }
 
 /// One case, with its retries.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestResult {
     pub suite: Text,
     pub name: Text,
@@ -170,7 +171,7 @@ pub fn outcome_of(attempts: impl Iterator<Item = AttemptOutcome>) -> Outcome {
 }
 
 /// How an execution ended. Of records that merge, the greatest wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Skipped,
@@ -182,7 +183,7 @@ pub enum Outcome {
 
 crate::named!(Outcome { Skipped = "skipped", Passed = "passed", Flaky = "flaky", Failed = "failed" });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AttemptOutcome {
     Passed,
@@ -191,7 +192,7 @@ pub enum AttemptOutcome {
 }
 
 /// One try of a test. The evidence is boxed because nearly every attempt is a bare pass.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "FlatAttempt", into = "FlatAttempt")]
 pub struct Attempt {
     pub outcome: AttemptOutcome,
@@ -217,7 +218,7 @@ pub const MAX_OUTPUT_BYTES: usize = 8 * 1024;
 const MAX_ATTACHMENTS: usize = 32;
 
 /// What a failed attempt left behind. A field that is not known is empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     pub error_type: String,
     pub message: String,
@@ -254,7 +255,7 @@ impl Evidence {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Attachment {
     pub name: String,
@@ -276,7 +277,7 @@ pub fn keep_both_ends(text: &mut String, limit: usize) {
 }
 
 /// An attempt as JSON spells it.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct FlatAttempt {
     outcome: AttemptOutcome,
     #[serde(default, deserialize_with = "whole_milliseconds")]

@@ -1,4 +1,4 @@
-//! Counts for gauges.
+//! Counts of tests and leases, for gauges and for owners.
 
 use clickhouse::Row;
 use flakeline_core::time::Time;
@@ -35,5 +35,30 @@ impl Store {
             GROUP BY repo, subject, name"
         );
         Ok(self.query(&query).param("now", now.0).fetch_all().await?)
+    }
+}
+
+/// One owner's open leases.
+#[derive(Row, Deserialize)]
+pub struct Debt {
+    pub owner: String,
+    pub proposed: u64,
+    pub active: u64,
+    pub overdue: u64,
+    pub runs_turned_red: u64,
+}
+
+impl Store {
+    /// Most leases first.
+    pub async fn debts(&self, repo: &str, now: Time) -> Result<Vec<Debt>> {
+        let query = format!(
+            "WITH {STATUS_NOW} AS standing
+            SELECT if(lease_owner != '', lease_owner, JSONExtractString(state, 'test', 'owner')) AS owner,
+                countIf(standing = 'proposed') AS proposed, countIf(standing = 'active') AS active,
+                countIf(standing = 'expired') AS overdue, sum(red_runs) AS runs_turned_red
+            FROM states FINAL WHERE repo = {{repo:String}} AND NOT gone AND standing IN ('proposed', 'active', 'expired')
+            GROUP BY owner ORDER BY count() DESC, owner"
+        );
+        Ok(self.query(&query).param("repo", repo).param("now", now.0).fetch_all().await?)
     }
 }

@@ -21,6 +21,7 @@ mod proposals;
 mod repair;
 mod shards;
 mod tokens;
+mod trend;
 mod triage;
 mod verdicts;
 mod watermarks;
@@ -30,7 +31,7 @@ use std::sync::Arc;
 use flakeline_settings::ClickHouse;
 
 pub use crate::catalogue::Search;
-pub use crate::census::Count;
+pub use crate::census::{Count, Debt};
 pub use crate::cursor::Cursor;
 pub use crate::error::{Error, Result};
 pub use crate::flush::Flush;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, Store};
 
 /// All that is kept of a token, apart from its hash.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Token {
     pub name: Text,
     pub role: Role,

@@ -4,12 +4,13 @@ use axum::Json;
 use axum::extract::State as With;
 use flakeline_actions::{summaries, summary};
 use flakeline_core::access::Role;
-use flakeline_core::api::{Decision, Explanation, MAX_PAGE, TestQuery, TestSummary};
+use flakeline_core::api::{Day, Decision, Explanation, MAX_PAGE, TestQuery, TestSummary, TrendQuery};
 use flakeline_core::id::{JobRunId, TestId};
 use flakeline_core::job_run::JobRun;
 use flakeline_core::test::{State, TestInfo};
+use flakeline_core::time::DAY;
 use flakeline_core::triage::concentrations;
-use flakeline_core::{issue, rename};
+use flakeline_core::{Text, issue, rename};
 use flakeline_http::{Caller, Id, JsonBody, Params, Rejection, Result};
 use flakeline_runtime::Context;
 use flakeline_store::Search;
@@ -40,6 +41,24 @@ pub async fn show_run(
     Id(id): Id<JobRunId>,
 ) -> Result<Json<JobRun>> {
     Ok(Json(job_run(&context, &caller, id).await?))
+}
+
+pub async fn repos(With(context): With<Context>, caller: Caller) -> Result<Json<Vec<Text>>> {
+    Ok(Json(readable_repos(&context, &caller).await?))
+}
+
+pub async fn readable_repos(context: &Context, caller: &Caller) -> Result<Vec<Text>> {
+    caller.require(Role::Read)?;
+    Ok(context.store.repos().await?.into_iter().filter(|repo| caller.0.reaches(repo)).collect())
+}
+
+pub async fn trend(
+    With(context): With<Context>,
+    caller: Caller,
+    Params(TrendQuery { repo, days }): Params<TrendQuery>,
+) -> Result<Json<Vec<Day>>> {
+    caller.require_in(Role::Read, Some(&repo))?;
+    Ok(Json(context.store.days(&repo, context.clock.now() - DAY * days.unwrap_or(30).into()).await?))
 }
 
 pub async fn job_run(context: &Context, caller: &Caller, id: JobRunId) -> Result<JobRun> {

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use flakeline_actions::is_scored;
-use flakeline_core::api::{GateBody, LogPlace};
+use flakeline_core::access::Role;
+use flakeline_core::api::{GateBody, LogPlace, Wait};
 use flakeline_core::failure::Failure;
 use flakeline_core::gate::{self, Knowledge, Request, Verdict};
 use flakeline_core::origin::Origin;
@@ -24,6 +26,16 @@ static VERDICTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("flakeline_gate_verdicts_total", "The gate's answers", &["verdict"])
         .expect("a valid metric")
 });
+
+pub async fn wait(
+    State(context): State<Context>,
+    caller: Caller,
+    JsonBody(wait): JsonBody<Wait>,
+) -> Result<StatusCode> {
+    caller.require(Role::Upload)?;
+    flakeline_actions::await_classified(&context, &wait.places).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
 
 pub async fn ask(
     State(context): State<Context>,

@@ -11,17 +11,18 @@ use flakeline_core::id::TestId;
 use flakeline_core::origin::Origin;
 use flakeline_http::{Caller, Id, JsonBody, Params, Rejection, Result};
 use flakeline_runtime::Context;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 const MAX_SNAPSHOT_BYTES: usize = 32 << 20;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BundleQuery {
     format: Option<Format>,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Format {
     Json,

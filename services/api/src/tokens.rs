@@ -10,13 +10,14 @@ use flakeline_core::transition::RULES;
 use flakeline_http::{Caller, Id, JsonBody, Rejection, Result, tokens};
 use flakeline_runtime::Context;
 use flakeline_store::Token;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_NAME_BYTES: usize = 64;
 /// As many as fit in one parameter of a query.
 const MAX_REPOS_BYTES: usize = 100_000;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewToken {
     name: Text,
@@ -26,14 +27,14 @@ pub struct NewToken {
     expires_at: Option<Time>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct CreatedToken {
     /// Shown this once.
     secret: String,
     token: Token,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Identity {
     name: Text,
     role: Role,

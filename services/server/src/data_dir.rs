@@ -30,6 +30,10 @@ pub fn log_file(data_dir: &Path) -> PathBuf {
     data_dir.join("log/log.sqlite")
 }
 
+pub fn token_file(data_dir: &Path) -> PathBuf {
+    data_dir.join("admin-token")
+}
+
 impl DataDir {
     pub async fn lock(path: &Path) -> Result<Self> {
         let lock = create_private_dir(path).and_then(|()| File::create(path.join("lock")));
@@ -63,7 +67,7 @@ impl DataDir {
 
     /// Generates it on the first start.
     pub fn admin_token(&self) -> Result<SecretString> {
-        let path = self.path.join("admin-token");
+        let path = token_file(&self.path);
         let token = match fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let token = random_secret();

@@ -15,6 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use flakeline_http::session::{Uses, sign_in_link};
 use flakeline_runtime::{Clock, logs};
 use flakeline_settings::Settings;
 use flakeline_store::embedded;
@@ -96,7 +97,14 @@ fn with_settings(config: Option<&Path>, job: impl AsyncFnOnce(Settings) -> Resul
 }
 
 async fn serve(settings: Settings, services: &[Service]) -> Result<()> {
-    Server::start(settings, services, Clock::system()).await?.run().await
+    let is_first_start =
+        settings.auth.admin_token.is_none() && !data_dir::token_file(&settings.data_dir).exists();
+    let server = Server::start(settings, services, Clock::system()).await?;
+    if is_first_start && services == Service::ALL {
+        // For the person at the terminal, and not for the log.
+        println!("Sign in within an hour: {}", sign_in_link(&server.context, &server.url, Uses::One));
+    }
+    server.run().await
 }
 
 async fn migrate(settings: Settings) -> Result<()> {

@@ -8,6 +8,7 @@ use flakeline_core::lease::Status;
 use flakeline_core::origin::short_commit;
 use flakeline_core::test::State;
 use flakeline_core::time::DAY;
+use flakeline_http::session::{Uses, sign_in_link};
 use flakeline_runtime::Context;
 use flakeline_store::Search;
 use secrecy::ExposeSecret;
@@ -49,11 +50,12 @@ pub async fn print(context: &Context, url: &str, played: &Played) -> Result<()> 
     section(&format!("expiring within {SOON_DAYS} days"), &expiring, |test| expiry(test).to_minute());
 
     // This is for the reader's terminal, not for the log, and opens only the demo's made-up data.
-    let token_file = context.settings.data_dir.join("admin-token");
+    let token_file = crate::data_dir::token_file(&context.settings.data_dir);
     let token = context.admin_token().filter(|_| token_file.exists()).map(ExposeSecret::expose_secret);
     let client = std::env::current_exe()?.with_file_name("flakeline");
     let client = if client.exists() { client.display().to_string() } else { "flakeline".to_owned() };
-    println!("\nServing {url} until Ctrl-C. In another terminal, try:\n");
+    println!("\nServing until Ctrl-C. Open the pages:\n\n  {}", sign_in_link(context, url, Uses::Many));
+    println!("\nOr, in another terminal:\n");
     println!(
         "  export FLAKELINE_URL={url} FLAKELINE_TOKEN={}",
         token.unwrap_or("$FLAKELINE_AUTH__ADMIN_TOKEN")
