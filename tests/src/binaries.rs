@@ -66,7 +66,16 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 
 /// Runs it to its end.
 pub async fn run(command: &mut Command) -> Output {
-    let output = tokio::time::timeout(PATIENCE, command.output()).await;
+    run_within(command, PATIENCE).await
+}
+
+/// For a program that itself runs many tests.
+pub async fn run_patiently(command: &mut Command) -> Output {
+    run_within(command, PATIENCE * 5).await
+}
+
+async fn run_within(command: &mut Command, patience: std::time::Duration) -> Output {
+    let output = tokio::time::timeout(patience, command.output()).await;
     let program = command.as_std().get_program();
     let output = output.unwrap_or_else(|_| panic!("{program:?} did not end"));
     let output = output.unwrap_or_else(|error| panic!("cannot run {program:?}: {error}"));

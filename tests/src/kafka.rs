@@ -5,12 +5,16 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
 
-use flakeline_bus::KafkaOptions;
+use flakeline_bus::{KafkaOptions, Topic};
 use futures_util::future::join_all;
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
+use rdkafka::client::DefaultClientContext;
 use tempfile::TempDir;
 
-use crate::{Process, scratch};
+use crate::{Process, eventually, scratch};
 
 /// The one account of [`Kafka::secured`], under SCRAM-SHA-512 and PLAIN.
 pub const USER: &str = "flakeline";
@@ -155,6 +159,40 @@ impl Node {
         let mut java = java(&self.folder, &["kafka.Kafka", "server.properties"]);
         let process = Process::spawn(java.as_std_mut(), &self.folder.join("server.log"));
         self.process.insert(process).logs("Kafka Server started").await;
+    }
+}
+
+fn client(brokers: &[String]) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", brokers.join(","));
+    config
+}
+
+/// Deletes the consumer groups with this prefix, once their members have left.
+pub async fn forget_offsets(brokers: &[String], prefix: &str) {
+    let admin: AdminClient<DefaultClientContext> = client(brokers).create().unwrap();
+    eventually("the groups to be deleted", async || {
+        let all = admin.inner().fetch_group_list(None, Duration::from_secs(5)).ok()?;
+        let names = all.groups().iter().map(|group| group.name());
+        let own: Vec<_> = names
+            .filter(|name| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(['.', '-'])))
+            .collect();
+        assert!(!own.is_empty(), "no group begins with {prefix}");
+        let outcomes = admin.delete_groups(&own, &AdminOptions::new()).await.ok()?;
+        outcomes.iter().all(Result::is_ok).then_some(())
+    })
+    .await;
+}
+
+/// Gives every topic of ours so many partitions.
+pub async fn add_partitions(brokers: &[String], prefix: &str, count: usize) {
+    let admin: AdminClient<DefaultClientContext> = client(brokers).create().unwrap();
+    for topic in Topic::ALL {
+        let name = format!("{prefix}.{topic}");
+        let grow = async || {
+            admin.create_partitions(&[NewPartitions::new(&name, count)], &AdminOptions::new()).await.ok()
+        };
+        eventually("an answer", grow).await.remove(0).expect("more partitions");
     }
 }
 

@@ -1,6 +1,7 @@
 //! The harness of the end-to-end and fault tests, which run real processes against real servers.
 
 mod binaries;
+pub mod dashboards;
 pub mod fakes;
 pub mod kafka;
 mod process;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-pub use crate::binaries::{Output, client_binary, command, project_root, run, server_binary};
+pub use crate::binaries::{Output, client_binary, command, project_root, run, run_patiently, server_binary};
 pub use crate::process::{Process, free_port, scratch, signal};
 pub use crate::stack::{CLUSTER, Stack, clickhouse_variables, http_client, send};
 

@@ -8,7 +8,7 @@ use std::{env, process};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::{project_root, scratch};
+use crate::{Output, Stack, project_root, scratch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Runner {
@@ -121,6 +121,15 @@ impl Sample {
         // A JVM that lives for seconds spends most of them optimising.
         command.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
     }
+}
+
+/// Runs a script of `tests/scripts` in Node, against a stack. It may import what the Playwright sample installs.
+pub async fn script(name: &str, stack: &Stack, arguments: &[&str]) -> Output {
+    let sample = Sample::new(Runner::Playwright).await;
+    fs::copy(project_root().join("tests/scripts").join(name), sample.dir().join(name)).expect("a script");
+    let mut node = crate::command("node");
+    sample.enter(&mut node, 0).env("FLAKELINE_URL", stack.url()).env("FLAKELINE_TOKEN", stack.token());
+    crate::run_patiently(node.arg(name).args(arguments)).await
 }
 
 fn machine_path() -> OsString {

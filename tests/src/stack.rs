@@ -184,6 +184,16 @@ impl Stack {
         self.start_all().await;
     }
 
+    /// Stops a cluster's workers, and starts them again at the beginning of their topics.
+    pub async fn rewind(&mut self) {
+        let is_worker = |name: &String| !["api", "collector"].contains(&name.as_str());
+        let mut workers: Vec<_> = self.processes.extract_if(.., |name, _| is_worker(name)).collect();
+        futures_util::future::join_all(workers.iter_mut().map(|(_, process)| process.terminate())).await;
+        let kafka = self.settings().kafka;
+        crate::kafka::forget_offsets(&kafka.brokers, &kafka.topic_prefix).await;
+        self.start_together(&Vec::from_iter(workers.iter().map(|(name, _)| name.as_str()))).await;
+    }
+
     /// What every process has logged, in this run and earlier ones.
     pub fn logs(&self) -> String {
         let log_of = |name| fs::read_to_string(self.dir().join(format!("{name}.log"))).unwrap_or_default();

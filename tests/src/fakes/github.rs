@@ -30,8 +30,6 @@ pub struct Repository {
     pub comments: Vec<Comment>,
     /// On `main`, oldest first: each commit and the files that it changed.
     pub commits: Vec<(String, Vec<String>)>,
-    /// Newest first: each tag and its commit.
-    pub tags: Vec<(String, String)>,
     /// The file name and inputs of each dispatched workflow.
     pub dispatches: Vec<(String, Value)>,
     /// What befalls the next writes.
@@ -224,10 +222,6 @@ impl Repository {
                 let touching =
                     self.commits.iter().rev().filter(|(_, files)| files.iter().any(|it| it == path));
                 self.page(touching.map(|(sha, _)| commit(sha)).collect(), request)
-            }
-            ("GET", ["tags"]) => {
-                let tag = |(name, sha): &(String, String)| json!({"name": name, "commit": {"sha": sha}});
-                self.page(self.tags.iter().map(tag).collect(), request)
             }
             ("POST", ["actions", "workflows", file, "dispatches"]) if body["ref"] == "main" => {
                 self.dispatches.push(((*file).to_owned(), body["inputs"].clone()));

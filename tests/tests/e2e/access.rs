@@ -1,5 +1,6 @@
 //! Who may do what.
 
+mod routes;
 mod tokens;
 mod workflows;
 

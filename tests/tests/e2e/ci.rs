@@ -51,6 +51,12 @@ pub async fn on_trunk(stack: &Stack, runs: usize, results: &[Value]) {
         .await;
 }
 
+/// Passes on trunk until these tests are no longer new, and then one pass on retry, which proves them flaky.
+pub async fn flake(stack: &Stack, names: &[&str]) {
+    let all = |outcomes| (run(stack, json!({})), names.iter().map(|name| result(name, outcomes)).collect());
+    upload_all(stack, &[PASSED, PASSED, PASSED, PASSED, FLAKY].map(all)).await;
+}
+
 /// Asks the gate about a pull request of its own on which the test fails as usual. Returns the exit code.
 pub async fn gate(stack: &Stack, suite: &str, name: &str) -> i32 {
     let failure = format!(r#"<failure type="TimeoutError" message="{name} lost the basket"/>"#);

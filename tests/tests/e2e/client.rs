@@ -116,11 +116,14 @@ async fn from_a_flake_to_a_lease_and_out_to_a_history_file() {
     stack.write("green.xml", GREEN);
     stack.write("red.xml", RED);
     let ask = async |line: &str| -> Output { stack.flakeline(&format!("{line} --repo acme/shop")).await };
-    let trunk = "--wait --branch main --commit a --run-id 1";
+    for run in 2..=5 {
+        ask(&format!("upload green.xml --branch main --commit b{run} --run-id {run}")).await.exits(0);
+    }
+    let trunk = "--wait --branch main --commit a --run-id 6";
     for upload in ["red.xml", "red.xml", "green.xml --attempt 2"] {
         ask(&format!("upload {upload} {trunk}")).await.exits(0);
     }
-    assert_eq!(ask("tests --json").await.json()[0]["executions"], 2);
+    assert_eq!(ask("tests --json").await.json()[0]["executions"], 6);
     ask("quarantine list").await.exits(0).says("proposed");
     ask("quarantine approve total").await.exits(3).says("owner");
     ask("quarantine approve tota").await.exits(2).says("cart::total");

@@ -15,7 +15,7 @@ async fn quarantine(stack: &Stack, arguments: &str) -> flakeline_tests::Output {
 #[tokio::test]
 async fn two_expiry_replicas_catch_up_after_downtime_and_act_once() {
     let mut stack = Stack::cluster(AUTO).await;
-    ci::on_trunk(&stack, 1, &[result("test_total", FLAKY)]).await;
+    ci::flake(&stack, &["test_total"]).await;
     stack.stop("expiry").await;
     stack.advance(DAY * 15);
     assert_eq!(ci::gate(&stack, "tests.cart", "test_total").await, 1, "the gate reads the expiry itself");
@@ -38,9 +38,9 @@ async fn two_expiry_replicas_catch_up_after_downtime_and_act_once() {
 async fn a_team_extends_and_rejects_and_ci_checks_up_on_it() {
     let stack = Stack::embedded(AUTO).await;
     let tests = |outcome| ["test_a", "test_b", "test_b_too"].map(|name| result(name, outcome));
-    ci::on_trunk(&stack, 1, &tests(FLAKY)).await;
+    ci::flake(&stack, &["test_a", "test_b", "test_b_too"]).await;
     quarantine(&stack, "check").await.exits(0);
-    quarantine(&stack, "extend --owner @acme/cart").await.exits(2).says("needs a reason");
+    quarantine(&stack, "extend --owner @acme/cart").await.exits(3).says("needs a reason");
     let extended =
         quarantine(&stack, "extend --owner @acme/cart --reason freeze --for 2d --json").await.exits(0).json();
     assert_eq!(extended.as_array().unwrap().iter().filter(|it| it["quarantine"]["renewals"] == 1).count(), 3);
@@ -66,10 +66,10 @@ async fn an_emergency_pin_covers_one_failure_of_a_broken_test_for_a_day() {
     let stack = Stack::embedded("").await;
     ci::on_trunk(&stack, 5, &[result("test_total", PASSED)]).await;
     ci::on_trunk(&stack, 3, &[result("test_total", FAILED)]).await;
-    quarantine(&stack, "add test_total").await.exits(2).says("would cover nothing");
+    quarantine(&stack, "add test_total").await.exits(3).says("would cover nothing");
     let run = ci::explain(&stack, "test_total").await["history"][0]["origin"]["run"].clone();
     let pin = format!("add test_total --from-run {}", run.as_str().unwrap());
-    quarantine(&stack, &format!("{pin} --for 2d")).await.exits(2).says("at most 1day");
+    quarantine(&stack, &format!("{pin} --for 2d")).await.exits(3).says("at most 1day");
     quarantine(&stack, &pin).await.exits(0);
     assert_eq!(ci::gate(&stack, "tests.cart", "test_total").await, 0);
     stack.advance(DAY);

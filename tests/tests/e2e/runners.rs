@@ -76,6 +76,13 @@ async fn judge(project: Project) {
         run(client.args(line.split_whitespace())).await
     };
 
+    job("--run-id 10", "", 0, false).await.exits(0);
+    // The same report, as enough other runs that its tests are no longer new.
+    for run in 11..=14 {
+        let report = project.runner.arguments().split(' ').nth(1).unwrap();
+        let line = format!("upload {report} --run-id {run} --commit c{run}");
+        flakeline_tests::run(sample.enter(&mut stack.client(), 0).args(line.split(' '))).await.exits(0);
+    }
     if let Some(retry) = project.retry {
         assert_eq!(blocking(&job("", retry, 1, false).await.exits(0)), json!({project.flaky: false}));
     } else {
@@ -114,7 +121,7 @@ async fn judge(project: Project) {
 }
 
 /// For each test that failed an attempt, whether it blocks.
-fn blocking(output: &Output) -> Value {
+pub fn blocking(output: &Output) -> Value {
     let verdict = output.json();
     let failures = verdict["failures"].as_array().unwrap().iter();
     failures.map(|failure| (failure["name"].as_str().unwrap(), failure["blocking"].clone())).collect()

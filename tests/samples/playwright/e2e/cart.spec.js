@@ -1,6 +1,10 @@
 import { appendFileSync, statSync } from "node:fs";
 import { expect, test } from "@playwright/test";
 
+test.beforeEach(() => {
+  appendFileSync(process.env.RAN_FILE ?? "/dev/null", `${test.info().title}\n`);
+});
+
 test("steady", () => {
   expect([]).toHaveLength(0);
 });

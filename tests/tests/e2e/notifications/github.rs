@@ -48,7 +48,8 @@ async fn an_app_files_the_worst_groups_within_the_cap_through_limits_and_never_b
     };
     ci::upload_all(
         &stack,
-        &[(old("a"), results(FLAKY, PASSED).into()), (old("b"), results(PASSED, PASSED).into())],
+        &[("x", PASSED), ("y", PASSED), ("a", FLAKY), ("b", PASSED)]
+            .map(|(commit, sum)| (old(commit), results(sum, PASSED).into())),
     )
     .await;
     ci::upload(&stack, &run("bad"), &results(FLAKY, PASSED)).await;
@@ -58,7 +59,7 @@ async fn an_app_files_the_worst_groups_within_the_cap_through_limits_and_never_b
     let body = hub.read(|it| it.issues[231].body.clone());
     for words in [
         "## Broken Tests",
-        "test_sum[1]`: failed 2/3 runs",
+        "test_sum[1]`: failed 2/5 runs",
         "addressed in mend",
         "lost the basket",
         "`python`: `3.13`",
@@ -68,6 +69,7 @@ async fn an_app_files_the_worst_groups_within_the_cap_through_limits_and_never_b
     assert!(body.contains(&format!("```` tests.cart::{hostile} ````")) && !body.contains("aside"), "{body}");
 
     ci::upload(&stack, &run("c"), &results(PASSED, FLAKY)).await;
+    ci::upload(&stack, &run("e"), &results(PASSED, FLAKY)).await;
     let why_not =
         async || ci::explain(&stack, "test_mild").await["issue"]["why_not"].as_str().map(str::to_owned);
     assert!(eventually("a reason", why_not).await.contains("the cap"));
@@ -88,7 +90,7 @@ async fn a_notifier_killed_in_mid_delivery_loses_nothing_and_opens_no_second_iss
     let hub = GitHub::start(REPO);
     hub.change(|it| it.faults.push_back(Fault::Unanswered));
     let mut stack = Stack::cluster(&config(&hub, &format!("token = '{TOKEN}'"))).await;
-    ci::on_trunk(&stack, 1, &[result("test_a", FLAKY), result("test_b", FLAKY)]).await;
+    ci::flake(&stack, &["test_a", "test_b"]).await;
     hub.issue("the first write", |_| true).await;
     stack.kill("notifier");
     stack.start("notifier").await;

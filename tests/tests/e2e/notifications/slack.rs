@@ -57,8 +57,9 @@ async fn five_hundred_tests_broken_by_one_commit_are_one_alert_that_a_replay_doe
         "[slack]\nbot_token = '{BOT_TOKEN}'\napi_url = '{api}'\nchannel = '#ci'\ndigest = 'off'
         routes = [{{ repos = ['acme/old'], webhook_url = '{dead}' }}]"
     );
-    let mut stack = Stack::embedded(&config).await;
-    ci::upload(&stack, &ci::run(&stack, json!({"repo": "acme/old"})), &[result("test_old", FLAKY)]).await;
+    let mut stack = Stack::cluster(&config).await;
+    let elsewhere = |_| (ci::run(&stack, json!({"repo": "acme/old"})), vec![result("test_old", FLAKY)]);
+    ci::upload_all(&stack, &[(); 5].map(elsewhere)).await;
     let all = |outcome| {
         (0..500).map(|index| result(&format!("<!channel> test_{index}"), outcome)).collect::<Vec<_>>()
     };
@@ -67,12 +68,9 @@ async fn five_hundred_tests_broken_by_one_commit_are_one_alert_that_a_replay_doe
     let alert = slack.hears(&["Broken on trunk", "500 tests"]).await;
     assert!(!alert.text().contains("<!channel>"));
 
-    stack.stop("all").await;
-    let log = rusqlite::Connection::open(stack.data_dir().join("log/log.sqlite")).unwrap();
-    assert!(log.execute("DELETE FROM offsets", []).unwrap() > 0);
-    stack.start("all").await;
+    stack.rewind().await;
     slack.change(|it| it.faults.push_back(Fault::Error("internal_error")));
-    ci::on_trunk(&stack, 1, &[result("test_last", FLAKY)]).await;
+    ci::flake(&stack, &["test_last"]).await;
     slack.hears(&["proposed", "test_last"]).await;
     assert_eq!(slack.messages().len(), 2, "{:#?}", slack.messages());
     assert!(stack.logs().contains("channel_is_archived"));
@@ -88,7 +86,7 @@ async fn buttons_work_over_socket_mode_and_by_no_forged_request_and_a_digest_fol
         approvers = ['ULEAD']\ndigest = '{digest}'"
     );
     let mut stack = Stack::embedded(&config).await;
-    ci::on_trunk(&stack, 1, &[result("test_total", FLAKY)]).await;
+    ci::flake(&stack, &["test_total"]).await;
     let proposal = slack.hears(&["proposed"]).await;
     let (actions, approval) =
         (format!("{}/slack/actions", stack.url()), slack.press(&proposal, "Approve", "ULEAD", None));
@@ -108,7 +106,7 @@ async fn buttons_work_over_socket_mode_and_by_no_forged_request_and_a_digest_fol
     slack.hears(&["Weekly digest", "@acme/cart", "Quarantined: 1", "test_total"]).await;
     stack.restart().await;
     run(stack.server().args(["notify", "test"])).await.exits(0).says("ok");
-    ci::on_trunk(&stack, 1, &[result("test_tax", FLAKY)]).await;
+    ci::flake(&stack, &["test_tax"]).await;
     slack.hears(&["proposed", "test_tax"]).await;
     slack.hears(&["a test message"]).await;
     assert_eq!(slack.messages().iter().filter(|it| it.says("Weekly digest")).count(), 1);
