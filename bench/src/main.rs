@@ -2,6 +2,7 @@
 
 mod baselines;
 mod client;
+mod endurance;
 mod load;
 mod pipeline;
 mod queries;
@@ -34,6 +35,10 @@ enum Part {
     Backtest,
     /// Unusual inputs, each at two sizes
     Shapes,
+    /// Over 200 seeded faults, on three brokers. Only when it is named
+    Faults,
+    /// Twenty minutes at half of full load. Only when it is named
+    Soak,
 }
 
 #[derive(Parser)]
@@ -52,7 +57,12 @@ struct Options {
 async fn main() {
     let options = Options::parse();
     println!("{} cores, seed {}", std::thread::available_parallelism().map_or(0, usize::from), options.seed);
-    for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
+    let usual: Vec<_> = Part::value_variants()
+        .iter()
+        .copied()
+        .filter(|it| !matches!(it, Part::Faults | Part::Soak))
+        .collect();
+    for part in if options.parts.is_empty() { &usual } else { &options.parts } {
         println!("\n{part:?}");
         match part {
             Part::Cluster => pipeline::sustained(&options).await,
@@ -64,6 +74,8 @@ async fn main() {
             Part::Inspect => client::inspect(&options).await,
             Part::Gate => client::gate(&options).await,
             Part::Backtest => client::backtest(&options).await,
+            Part::Faults => endurance::faults(&options).await,
+            Part::Soak => endurance::soak(&options).await,
             Part::Shapes => shapes::run(&options).await,
         }
     }

@@ -11,14 +11,14 @@ use flakeline_tests::kafka::Kafka;
 use flakeline_tests::{Stack, eventually, scratch, server_binary};
 
 use crate::load::{Pace, Sender};
-use crate::report::{Timings, figure, megabytes, rate, ratio, timed};
+use crate::report::{Timings, figure, rate, ratio, timed};
 use crate::workload::{Body, Expected, POLICY, monorepo, now, pack};
 use crate::{Options, baselines};
 
 /// Enough is packed for this many results a second.
 const MOST_A_SECOND: u64 = 5_000_000;
 /// Half of the load that the system is meant to carry.
-const HALF_LOAD: f64 = 1_000_000.0;
+pub const HALF_LOAD: f64 = 1_000_000.0;
 
 /// One of each service, on servers of their own.
 pub struct Cluster {
@@ -179,10 +179,7 @@ pub async fn memory(options: &Options) {
     let mut cluster = Cluster::start(POLICY).await;
     let sent = cluster.sender.send(before, Pace::ALL).await;
     rate("a million tests", sent.results(), sent.took);
-    figure(
-        "the scorer's peak memory",
-        format!("{} MB", megabytes(cluster.stack.process("scorer").pid(), "VmHWM")),
-    );
+    figure("the scorer's peak memory", format!("{} MB", cluster.stack.process("scorer").megabytes("VmHWM")));
     cluster.stack.stop("scorer").await;
     let (took, _) = timed(async {
         cluster.stack.start("scorer").await;

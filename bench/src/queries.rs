@@ -4,6 +4,7 @@ use flakeline_core::api::{GateBody, TestSummary};
 use flakeline_core::gate::{self, Request};
 use flakeline_core::time::DAY;
 use flakeline_core::upload::Totals;
+use flakeline_tests::dashboards::panels;
 use flakeline_tests::{Stack, eventually};
 
 use crate::Options;
@@ -15,6 +16,8 @@ const STORED: u64 = 1_000_000_000;
 /// So many go through the pipeline. The rest are copies of their rows, as other runs on earlier days.
 const SENT: u64 = 100_000_000;
 const RUNS: usize = 20;
+const PAGES: [&str; 6] =
+    ["/", "/tests", "/tests?search=invoice", "/tests/{id}", "/runs/{run}", "/quarantine"];
 
 pub async fn run(options: &Options) {
     let mut reds = Vec::new();
@@ -28,6 +31,8 @@ pub async fn run(options: &Options) {
     let stack = Stack::embedded(POLICY).await;
     let sender = Sender::new(&stack, "all");
     let results = sender.send(&bodies, Pace::ALL).await.results();
+    figure("results stored", results);
+    time_pages_and_panels(&stack, &sender, &reds[0].0.run.job_run().to_string()).await;
     copy_into_the_past(&stack, STORED.div_ceil(results) - 1).await;
     figure("results stored", stack.sql("SELECT sum(length(durations)) FROM results FINAL").await);
 
@@ -58,12 +63,30 @@ pub async fn run(options: &Options) {
     ];
     let fixed = filters.iter().map(|filter| format!("{list}{filter}"));
     let others =
-        ["/v1/tests/{id}", "/v1/tests/{id}/bundle", "/v1/feedback", "/tests/{id}"].map(str::to_owned);
+        ["/v1/tests/{id}", "/v1/tests/{id}/bundle", "/v1/feedback", "/v1/runs/{run}"].map(str::to_owned);
     for path in fixed.chain(others) {
         let get = async |run: usize| {
+            let path =
+                path.replace("{run}", &questions[run % questions.len()].request.run.job_run().to_string());
             drop(sender.get(&path.replace("{id}", &costly[run].id.to_string())).await.bytes().await)
         };
         Timings::of(RUNS, get).await.print(&format!("GET {path}"), 95);
+    }
+}
+
+async fn time_pages_and_panels(stack: &Stack, sender: &Sender, red_run: &str) {
+    let costly: Vec<TestSummary> = sender.get("/v1/tests?sort=cost").await.json().await.expect("tests");
+    for path in PAGES {
+        let get = async |run: usize| {
+            let path = path.replace("{id}", &costly[run].id.to_string()).replace("{run}", red_run);
+            drop(sender.get(&path).await.bytes().await)
+        };
+        Timings::of(RUNS, get).await.print(&format!("page {path}"), 95);
+    }
+    for panel in panels("acme%2Fshop", &costly[0].id.to_string()).iter().filter(|panel| panel.is_sql) {
+        Timings::of(RUNS, async |_| drop(stack.sql(&panel.query).await))
+            .await
+            .print(&format!("panel {}", panel.title), 95);
     }
 }
 

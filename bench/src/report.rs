@@ -53,10 +53,3 @@ impl Timings {
         figure(what, format!("median {median:.0?}, p{tail} {worst:.0?} ({runs} runs)"));
     }
 }
-
-/// A field of a process's status, such as `VmHWM`, in megabytes.
-pub fn megabytes(pid: u32, field: &str) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).expect("Linux, and a live process");
-    let line = status.lines().find(|line| line.starts_with(field)).expect("the field");
-    line.split_whitespace().nth(1).and_then(|kib| kib.parse::<u64>().ok()).expect("a size") * 1024 / 1_000_000
-}

@@ -90,13 +90,17 @@ pub struct Expected {
 impl Expected {
     pub fn of<'a>(bodies: impl IntoIterator<Item = &'a Body>) -> Expected {
         let mut expected = Expected::default();
-        for body in bodies {
-            expected.uploads += 1;
-            expected.results += body.results;
-            expected.failures += body.failures;
-            expected.executions.entry(body.first).or_default().insert(body.job_run);
-        }
+        expected.add(bodies);
         expected
+    }
+
+    pub fn add<'a>(&mut self, bodies: impl IntoIterator<Item = &'a Body>) {
+        for body in bodies {
+            self.uploads += 1;
+            self.results += body.results;
+            self.failures += body.failures;
+            self.executions.entry(body.first).or_default().insert(body.job_run);
+        }
     }
 }
 

@@ -26,7 +26,8 @@ CREATE TABLE IF NOT EXISTS rosters (
     repo LowCardinality(String),
     shard UInt8,
     roster UInt64,
-    tests Array(UInt64) COMMENT 'Sorted' CODEC(ZSTD(1))
+    tests Array(UInt64) COMMENT 'Sorted' CODEC(ZSTD(1)),
+    stamp DateTime64(3, 'UTC') COMMENT 'Written anew each day that it is used'
 ) ENGINE = ReplacingMergeTree
 ORDER BY (repo, shard, roster)
 SETTINGS index_granularity = 256, index_granularity_bytes = 1048576;
@@ -43,6 +44,7 @@ CREATE TABLE IF NOT EXISTS catalogue (
     tags Array(LowCardinality(String)),
     renamed Bool COMMENT 'It now goes by another name',
     version UInt64 COMMENT 'Trunk outranks a change, and then the later run wins',
+    stamp DateTime64(3, 'UTC'),
     INDEX by_test test TYPE bloom_filter GRANULARITY 1
 ) ENGINE = ReplacingMergeTree(version)
 ORDER BY (repo, suite, name, variant)

@@ -5,7 +5,6 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use flakeline_bus::{KafkaOptions, Topic};
 use futures_util::future::join_all;
@@ -143,6 +142,7 @@ impl Kafka {
             offsets.topic.replication.factor={copies}
             offsets.topic.num.partitions=1
             group.initial.rebalance.delay.ms=0
+            group.min.session.timeout.ms=2000
             broker.heartbeat.interval.ms=300
             broker.session.timeout.ms=6000
             log.index.size.max.bytes=262144
@@ -162,31 +162,10 @@ impl Node {
     }
 }
 
-fn client(brokers: &[String]) -> ClientConfig {
-    let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", brokers.join(","));
-    config
-}
-
-/// Deletes the consumer groups with this prefix, once their members have left.
-pub async fn forget_offsets(brokers: &[String], prefix: &str) {
-    let admin: AdminClient<DefaultClientContext> = client(brokers).create().unwrap();
-    eventually("the groups to be deleted", async || {
-        let all = admin.inner().fetch_group_list(None, Duration::from_secs(5)).ok()?;
-        let names = all.groups().iter().map(|group| group.name());
-        let own: Vec<_> = names
-            .filter(|name| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(['.', '-'])))
-            .collect();
-        assert!(!own.is_empty(), "no group begins with {prefix}");
-        let outcomes = admin.delete_groups(&own, &AdminOptions::new()).await.ok()?;
-        outcomes.iter().all(Result::is_ok).then_some(())
-    })
-    .await;
-}
-
 /// Gives every topic of ours so many partitions.
 pub async fn add_partitions(brokers: &[String], prefix: &str, count: usize) {
-    let admin: AdminClient<DefaultClientContext> = client(brokers).create().unwrap();
+    let admin: AdminClient<DefaultClientContext> =
+        ClientConfig::new().set("bootstrap.servers", brokers.join(",")).create().unwrap();
     for topic in Topic::ALL {
         let name = format!("{prefix}.{topic}");
         let grow = async || {

@@ -3,6 +3,7 @@
 mod binaries;
 pub mod dashboards;
 pub mod fakes;
+pub mod faults;
 pub mod kafka;
 mod process;
 pub mod runners;

@@ -64,6 +64,15 @@ impl Process {
         self.child.id()
     }
 
+    /// A field of its status on Linux, such as `VmHWM`.
+    pub fn megabytes(&self, field: &str) -> u64 {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("Linux, and a live process");
+        let line = status.lines().find(|line| line.starts_with(field)).expect("the field");
+        line.split_whitespace().nth(1).and_then(|kib| kib.parse::<u64>().ok()).expect("a size") * 1024
+            / 1_000_000
+    }
+
     pub fn log(&self) -> String {
         let log = fs::read(&self.log).unwrap_or_default();
         String::from_utf8_lossy(log.get(self.log_start..).unwrap_or_default()).into_owned()

@@ -176,12 +176,16 @@ impl Stack {
         self.processes.remove(name);
     }
 
-    /// Stops every process cleanly, then starts them all again.
     pub async fn restart(&mut self) {
+        self.stop_all().await;
+        self.start_all().await;
+    }
+
+    /// Cleanly.
+    pub async fn stop_all(&mut self) {
         let ends = futures_util::future::join_all(self.processes.values_mut().map(Process::terminate)).await;
         assert!(ends.iter().all(|status| status.success()), "{ends:?}");
         self.processes.clear();
-        self.start_all().await;
     }
 
     /// Stops a cluster's workers, and starts them again at the beginning of their topics.
@@ -189,8 +193,8 @@ impl Stack {
         let is_worker = |name: &String| !["api", "collector"].contains(&name.as_str());
         let mut workers: Vec<_> = self.processes.extract_if(.., |name, _| is_worker(name)).collect();
         futures_util::future::join_all(workers.iter_mut().map(|(_, process)| process.terminate())).await;
-        let kafka = self.settings().kafka;
-        crate::kafka::forget_offsets(&kafka.brokers, &kafka.topic_prefix).await;
+        let options = kafka_options(&self.settings().kafka);
+        eventually("the groups to be empty", async || KafkaLog::rewind(options.clone()).await.ok()).await;
         self.start_together(&Vec::from_iter(workers.iter().map(|(name, _)| name.as_str()))).await;
     }
 

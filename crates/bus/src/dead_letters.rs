@@ -9,7 +9,7 @@ use flakeline_schemas::{DeadLetter, Event};
 use crate::{Log, Message, Polled, Record, Subscription, Topic};
 
 /// Its offsets mark the letters that have been dealt with.
-const GROUP: &str = "dead-letters";
+pub(crate) const GROUP: &str = "dead-letters";
 const BATCH_BYTES: usize = 16 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 

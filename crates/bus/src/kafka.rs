@@ -1,5 +1,6 @@
 //! The log of a cluster: Apache Kafka.
 
+mod groups;
 mod inbox;
 mod member;
 mod options;
@@ -61,6 +62,11 @@ impl KafkaLog {
     /// Checks the topics that exist, and returns the names of those that do not. Changes nothing.
     pub async fn missing_topics(options: KafkaOptions) -> anyhow::Result<Vec<String>> {
         topics::missing(&KafkaLog::unprepared(options)?).await
+    }
+
+    /// Makes every worker start again at the oldest message. Fails while any runs.
+    pub async fn rewind(options: KafkaOptions) -> anyhow::Result<()> {
+        groups::delete(&KafkaLog::connect(options).await?).await
     }
 
     fn unprepared(options: KafkaOptions) -> anyhow::Result<KafkaLog> {

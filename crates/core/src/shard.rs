@@ -52,6 +52,8 @@ pub struct Recorded {
 pub struct Shard {
     ledger: Ledger,
     catalogue: Catalogue,
+    /// The catalogue starts afresh each day, so that what is in use is stored anew and outlasts retention.
+    catalogued_at: Time,
     states: HashMap<TestId, Versioned>,
     /// The tests for which a plain pass is news, each with a digest once it has been assessed.
     watched: HashMap<TestId, Option<Shortcut>>,
@@ -130,6 +132,9 @@ impl Shard {
         let origin = Origin::of(&batch.run, &policy.trunk);
         if self.ledger.has(&origin, batch.upload, batch.part) {
             return None;
+        }
+        if moment.stamp.since(self.catalogued_at) > DAY {
+            (self.catalogue, self.catalogued_at) = (Catalogue::default(), moment.stamp);
         }
         let listed = self.catalogue.list(batch, origin.place);
         let marks =

@@ -21,6 +21,11 @@ impl Time {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
+    /// In UTC.
+    pub fn start_of_day(self) -> Time {
+        Time(self.0 - self.0.rem_euclid(millis(DAY)))
+    }
+
     /// `2027-01-04 10:00 UTC`, for people.
     pub fn to_minute(self) -> String {
         self.format("%Y-%m-%d %H:%M UTC")

@@ -35,16 +35,9 @@ pub fn measure(labels: &Path) -> Result<Vec<&'static str>> {
     let (mut backtest, mut matrix) = (lenient_backtest(), Matrix::default());
     for upload in uploads {
         let (run, job) = (upload.head.run.id.clone(), upload.head.run.job.clone());
-        let (at, commit) = (upload.head.run.at, upload.head.run.commit.clone()); //DBG
         let failures = backtest.replay(upload)?.into_iter().flat_map(|verdict| verdict.failures);
         for judged in failures.filter(|judged| judged.outcome == Outcome::Failed) {
             let key = (run.clone(), job.clone(), judged.suite.clone(), judged.name.clone());
-            if std::env::var("DUMP").is_ok() {
-                eprintln!(
-                    "{}",
-                    serde_json::json!({"truth": truths.get(&key), "run": run, "job": job, "at": at, "commit": commit, "j": judged, "state": backtest.state(judged.id)})
-                );
-            } //DBG
             truths.remove(&key).inspect(|truth| matrix.add(truth, &judged));
         }
     }

@@ -70,14 +70,6 @@ impl Scores {
                 let judged =
                     verdict.failures.iter().find(|it| it.id == test && it.outcome == Outcome::Failed);
                 let Some(judged) = judged else { continue };
-                if std::env::var("DUMP").is_ok()
-                    && judged.blocking == matches!(failure.cause, Cause::Flake { .. })
-                {
-                    eprintln!(
-                        "{:?}\t{}\t{}\t{}\t{}\t{}",
-                        failure.cause, judged.reason, run.at, run.job, judged.id, run.branch
-                    );
-                } //DBG
                 let lease = backtest.state(test).and_then(|state| state.lease.as_ref());
                 let is_leased = lease.is_some_and(|lease| lease.status_at(run.at) == Status::Active);
                 self.flakeline.count(plan.seed, failure.cause, !judged.blocking);

@@ -11,6 +11,7 @@ mod kafka;
 mod layers;
 mod log;
 mod model;
+mod retention;
 mod scorer;
 mod slack;
 #[cfg(test)]
@@ -33,6 +34,7 @@ pub use crate::http::Http;
 pub use crate::kafka::{Kafka, Mechanism, Sasl, Tls};
 pub use crate::log::{Log, LogFormat};
 pub use crate::model::{Model, ModelApi};
+pub use crate::retention::Retention;
 pub use crate::scorer::Scorer;
 pub use crate::slack::{Route, Slack, Weekly};
 pub use crate::webhooks::Webhook;
@@ -47,6 +49,7 @@ pub struct Settings {
     pub log: Log,
     pub kafka: Kafka,
     pub clickhouse: ClickHouse,
+    pub retention: Retention,
     pub scorer: Scorer,
     pub slack: Slack,
     pub github: GitHub,
@@ -72,6 +75,7 @@ impl Default for Settings {
             log: Log::default(),
             kafka: Kafka::default(),
             clickhouse: ClickHouse::default(),
+            retention: Retention::default(),
             scorer: Scorer::default(),
             slack: Slack::default(),
             github: GitHub::default(),
@@ -162,6 +166,7 @@ impl Settings {
         self.slack.check()?;
         self.github.check()?;
         self.model.check()?;
+        self.retention.check()?;
         self.webhooks.iter().try_for_each(|(name, webhook)| webhook.check(name))?;
         Ok(())
     }

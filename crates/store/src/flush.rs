@@ -48,6 +48,7 @@ struct RosterRow {
     shard: u8,
     roster: RosterId,
     tests: Vec<TestId>,
+    stamp: Time,
 }
 
 #[derive(Row, Serialize)]
@@ -63,6 +64,7 @@ struct CatalogueRow {
     tags: Vec<Text>,
     renamed: bool,
     version: u64,
+    stamp: Time,
 }
 
 #[derive(Row, Serialize)]
@@ -171,11 +173,11 @@ impl Flush {
             stamp: moment.stamp,
         });
         if listed.fresh {
-            self.add_roster(batch, &listing.executed);
-            self.add_roster(batch, &listing.idle);
+            self.add_roster(batch, &listing.executed, moment.stamp);
+            self.add_roster(batch, &listing.idle, moment.stamp);
         }
         let version = origin.at.0.unsigned_abs() | if origin.is_trunk() { FROM_TRUNK } else { 0 };
-        listed.changed.iter().for_each(|test| self.add_test(test.clone(), false, version));
+        listed.changed.iter().for_each(|test| self.add_test(test.clone(), false, version, moment.stamp));
         if batch.part == 0 {
             self.add_upload(batch, posting, moment);
         }
@@ -190,11 +192,16 @@ impl Flush {
     pub fn add_command(&mut self, command: &Command, moment: Moment, findings: &[Finding]) {
         findings.iter().for_each(|finding| self.add_transitions(finding));
         if command.action == Action::Rename {
-            self.add_test(command.test.clone(), true, moment.stamp.0.unsigned_abs() | FROM_TRUNK);
+            self.add_test(
+                command.test.clone(),
+                true,
+                moment.stamp.0.unsigned_abs() | FROM_TRUNK,
+                moment.stamp,
+            );
         }
     }
 
-    fn add_test(&mut self, test: TestInfo, renamed: bool, version: u64) {
+    fn add_test(&mut self, test: TestInfo, renamed: bool, version: u64, stamp: Time) {
         self.catalogue.push(CatalogueRow {
             repo: test.repo,
             suite: test.suite,
@@ -207,6 +214,7 @@ impl Flush {
             tags: test.tags,
             renamed,
             version,
+            stamp,
         });
     }
 
@@ -243,12 +251,13 @@ impl Flush {
         });
     }
 
-    fn add_roster(&mut self, batch: &Batch, roster: &Roster) {
+    fn add_roster(&mut self, batch: &Batch, roster: &Roster, stamp: Time) {
         self.rosters.extend((!roster.tests.is_empty()).then(|| RosterRow {
             repo: batch.run.repo.clone(),
             shard: batch.shard,
             roster: roster.id,
             tests: roster.tests.clone(),
+            stamp,
         }));
     }
 

@@ -1,5 +1,6 @@
 //! ClickHouse: every query, a module for each subject, and the launcher of the embedded engine.
 
+mod backup;
 mod catalogue;
 mod census;
 mod columns;
@@ -19,6 +20,7 @@ mod migrate;
 mod outbox;
 mod proposals;
 mod repair;
+mod retention;
 mod shards;
 mod tokens;
 mod trend;

@@ -14,7 +14,12 @@ use crate::{Error, Result, Store};
 impl Store {
     /// Creates the database and applies what it lacks. Needs only the right to read when it lacks nothing.
     pub async fn migrate(&self) -> Result<Vec<&'static Migration>> {
-        let pending = self.pending_migrations().await?;
+        self.migrate_to(u32::MAX).await
+    }
+
+    pub(crate) async fn migrate_to(&self, version: u32) -> Result<Vec<&'static Migration>> {
+        let mut pending = self.pending_migrations().await?;
+        pending.retain(|migration| migration.version <= version);
         if pending.is_empty() {
             return Ok(pending);
         }

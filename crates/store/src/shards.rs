@@ -7,6 +7,7 @@ use flakeline_core::Text;
 use flakeline_core::id::{JobRunId, RosterId, SHARDS, TestId, UploadId};
 use flakeline_core::lease::automatic::Budget;
 use flakeline_core::ledger::{CHANGE_RUNS, Mark, Posting, TRUNK_RUNS};
+use flakeline_core::origin::Place;
 use flakeline_core::roster::Roster;
 use flakeline_core::shard::{Shard, Versioned};
 use flakeline_core::test::TestState;
@@ -63,6 +64,13 @@ pub(crate) struct RosterRow {
 }
 
 #[derive(Row, Deserialize)]
+struct DurationsRow {
+    upload: u64,
+    part: u32,
+    durations: Vec<u32>,
+}
+
+#[derive(Row, Deserialize)]
 struct StateRow {
     position: u64,
     state: Json<TestState>,
@@ -96,7 +104,10 @@ impl Store {
             .param("trunk_runs", TRUNK_RUNS + SPARE_RUNS)
             .fetch_all()
             .await?;
-        let rosters = self.rosters(keys, rows.iter().map(|row| row.roster).collect()).await?;
+        let (rosters, mut durations) = tokio::try_join!(
+            self.rosters(keys, rows.iter().map(|row| row.roster).collect()),
+            self.newest_durations(keys, &rows),
+        )?;
         let mut postings = HashMap::<_, Vec<_>>::default();
         for row in rows {
             postings.entry((row.repo, row.shard)).or_default().push(Posting {
@@ -105,10 +116,32 @@ impl Store {
                 part: row.part,
                 roster: rosters.get(&row.roster).cloned().unwrap_or_default(),
                 marks: row.marks.0,
-                durations: Vec::new(),
+                durations: durations.remove(&(row.upload.0, row.part)).unwrap_or_default(),
             });
         }
         Ok(postings)
+    }
+
+    /// By upload and part. The ledger wants them only of each roster's newest run in a lane of trunk.
+    async fn newest_durations(
+        &self,
+        keys: &[ShardKey],
+        rows: &[PostingRow],
+    ) -> Result<HashMap<(u64, u32), Vec<u32>>> {
+        let mut newest = HashMap::<_, (Time, JobRunId, UploadId)>::default();
+        for row in rows.iter().filter(|row| row.origin.0 != Place::Change.name()) {
+            let age = newest.entry((row.roster, &row.origin.1, &row.origin.6)).or_default();
+            *age = (row.at, row.job_run, row.upload).max(*age);
+        }
+        let query = self.query(
+            "SELECT upload, part, durations FROM results PREWHERE upload IN {ids:Array(UInt64)}
+            WHERE (repo, shard) IN {shards:Array(Tuple(String, UInt8))} AND at >= fromUnixTimestamp64Milli({since:Int64})",
+        );
+        let query =
+            query.param("shards", keys).param("since", newest.values().min().map_or(0, |age| age.0.0));
+        let rows: Vec<DurationsRow> =
+            self.fetch_by_ids(query, &distinct(newest.values().map(|age| age.2.0))).await?;
+        Ok(rows.into_iter().map(|row| ((row.upload, row.part), row.durations)).collect())
     }
 
     pub(crate) async fn rosters(

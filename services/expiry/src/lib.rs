@@ -15,7 +15,7 @@ use flakeline_core::id::{TestId, partition_of};
 use flakeline_core::lease::command::{Action, Command};
 use flakeline_core::lease::due::GONE_AFTER;
 use flakeline_core::test::{TestInfo, TestState};
-use flakeline_core::time::{HOUR, MINUTE, Time};
+use flakeline_core::time::{DAY, HOUR, MINUTE, Time};
 use flakeline_core::transition::RULES;
 use flakeline_runtime::Context;
 
@@ -82,6 +82,7 @@ impl Worker for Expiry {
                 .for_each(|state| self.plan(state, now));
             if is_due(self.swept_at, SWEEP_EVERY) {
                 self.retire_the_gone(now).await?;
+                self.forget_the_old(now).await;
                 self.swept_at = Some(now);
             }
             census::take(&self.context, |repo| self.holds(repo)).await?;
@@ -115,6 +116,18 @@ impl Expiry {
             gone.map(|test| command(Action::Retire, test, "no report has held it for 30 days")).collect(),
         )
         .await
+    }
+
+    /// One replica does it for all. Leases must end on time even where it is not allowed to.
+    async fn forget_the_old(&self, now: Time) {
+        let days = self.context.settings.retention.days;
+        let midnight = now.start_of_day();
+        if days > 0
+            && self.held.contains(&0)
+            && let Err(error) = self.context.store.forget_before(midnight - DAY * days).await
+        {
+            tracing::warn!("old results were not deleted: {error}");
+        }
     }
 
     async fn publish(&self, commands: Vec<Command>) -> anyhow::Result<()> {

@@ -1,7 +1,9 @@
 //! `flakeline-server`: runs the services, alone or together.
 
 mod backends;
+mod backup;
 mod check;
+mod connections;
 mod data_dir;
 mod dead_letters;
 mod demo;
@@ -50,6 +52,10 @@ enum Command {
     Migrate,
     /// Check the configuration, Kafka and ClickHouse, and change nothing
     Check,
+    /// Copy every table into a new folder; the services may keep running
+    Backup { folder: PathBuf },
+    /// Load a backup into an empty database, with the services stopped
+    Restore { folder: PathBuf },
     /// List, replay or discard the messages that workers could not use
     #[command(subcommand)]
     DeadLetters(dead_letters::Command),
@@ -76,6 +82,8 @@ fn run(Cli { config, command }: Cli) -> Result<()> {
         Command::Alone(service) => with_settings(config, async |settings| serve(settings, &[service]).await),
         Command::Migrate => with_settings(config, migrate),
         Command::Check => with_settings(config, check::run),
+        Command::Backup { folder } => with_settings(config, |it| backup::back_up(it, folder)),
+        Command::Restore { folder } => with_settings(config, |it| backup::restore(it, folder)),
         Command::DeadLetters(command) => with_settings(config, |it| dead_letters::run(it, command)),
         Command::Notify(command) => with_settings(config, |it| notify::run(it, command)),
         Command::Completions { shell } => {

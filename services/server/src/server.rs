@@ -5,7 +5,6 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use axum::serve::ListenerExt;
 use flakeline_runtime::{Clock, Context};
 use flakeline_settings::Settings;
 use tokio::net::TcpListener;
@@ -30,7 +29,7 @@ pub struct Server {
     /// Cancelled by SIGINT and SIGTERM. Cancel it to stop the server from within.
     pub stopping: CancellationToken,
     backends: Backends,
-    http: JoinHandle<std::io::Result<()>>,
+    http: JoinHandle<()>,
     workers: JoinSet<Result<()>>,
 }
 
@@ -67,10 +66,11 @@ impl Server {
                 workers.spawn(async move { work.await.with_context(|| format!("the {service} failed")) });
             }
         }
-        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let serving = axum::serve(listener, service::router(services, &context)?);
-        let http =
-            tokio::spawn(serving.with_graceful_shutdown(stopping.clone().cancelled_owned()).into_future());
+        let http = tokio::spawn(crate::connections::serve(
+            listener,
+            service::router(services, &context)?,
+            stopping.clone(),
+        ));
         tracing::info!("listening on http://{address}");
         Ok(Server { context, url, stopping, backends, http, workers })
     }

@@ -28,7 +28,7 @@ fn expected(title: &str) -> &'static str {
         "Its state" => "flaky|0.8|1|active|@acme/cart|",
         "Executions by day" => "4|1|1|",
         "Duration" => "|0|0|",
-        "Ways of failing" => "|2|1|",
+        "Ways of failing" => "|2|true|",
         "Audit trail" => "quarantined|admin|",
         "Leases begun and ended" => "1|0|0|",
         "Debt by team" => "@acme/cart|1|0|1|",

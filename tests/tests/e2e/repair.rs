@@ -48,8 +48,9 @@ fn install(sample: &Sample) -> Vec<Change> {
 
 /// What `heal` proposes for a test.
 fn replacements(healed: &Value, name: &str) -> usize {
-    let is_about =
-        |group: &&Value| group["tests"].as_array().unwrap().contains(&json!(format!("shop.spec.js::{name}")));
+    let is_about = |group: &&Value| {
+        group["tests"].as_array().unwrap().contains(&json!(format!("app/shop.spec.js::{name}")))
+    };
     let group = healed["locators"].as_array().unwrap().iter().find(is_about);
     group.unwrap_or_else(|| panic!("nothing about {name} in {healed}"))["replacements"]
         .as_array()

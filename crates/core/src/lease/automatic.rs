@@ -8,6 +8,9 @@ use crate::origin::short_commit;
 use crate::policy::{Mode, Quarantine};
 use crate::transition::{Journal, Kind};
 
+/// A test that fails less than once in so many runs on trunk is a rare flake.
+const RARE: u32 = 50;
+
 /// How many of a repository's tests are leased, and how many there are.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Budget {
@@ -16,8 +19,11 @@ pub struct Budget {
 }
 
 impl Budget {
-    fn has_room(&self, policy: &Quarantine) -> bool {
-        self.active < ((f64::from(self.tests) * policy.max_share) as u32).max(policy.min_budget)
+    /// The last quarter is not for rare flakes, which would otherwise crowd out those that fail builds daily.
+    fn has_room(&self, assessment: &Assessment, policy: &Quarantine) -> bool {
+        let is_rare = assessment.trunk_executions >= RARE && assessment.failure_rate * f64::from(RARE) < 1.0;
+        let share = if is_rare { policy.max_share * 0.75 } else { policy.max_share };
+        self.active < ((f64::from(self.tests) * share) as u32).max(policy.min_budget)
     }
 }
 
@@ -139,7 +145,7 @@ fn propose(journal: &mut Journal<'_>, signatures: Vec<SignatureId>, terms: &mut 
     let approval = match (hindrance(journal, terms), owner.clone()) {
         (Some(hindrance), _) => Err(hindrance),
         (None, None) => Err("it has no owner"),
-        (None, Some(_)) if !terms.budget.has_room(terms.policy) => {
+        (None, Some(_)) if !terms.budget.has_room(&journal.state.assessment, terms.policy) => {
             Err("the repository's quarantine budget is spent")
         }
         (None, Some(owner)) => Ok(owner),

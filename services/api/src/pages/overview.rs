@@ -56,7 +56,7 @@ pub async fn page(viewer: Viewer, headers: HeaderMap, Params(InRepo { repo }): P
         };
         search(context, &viewer.caller, &query).await
     };
-    let first = Time(frame.now.0 - frame.now.0 % DAY.as_millis() as i64) - DAY * (DAYS - 1);
+    let first = frame.now.start_of_day() - DAY * (DAYS - 1);
     let (days, mut costliest, broken, mut expiring) = tokio::try_join!(
         async { Ok(context.store.days(&frame.repo, first).await?) },
         some(None, None, Sort::Cost),

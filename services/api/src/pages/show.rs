@@ -23,7 +23,8 @@ pub fn relative(time: &Time, now: &Time) -> String {
 pub fn took(span: Duration) -> String {
     match span.as_secs_f64() {
         ..1.0 => format!("{} ms", span.as_millis()),
-        seconds @ ..120.0 => format!("{seconds:.1} s"),
+        seconds @ ..10.0 => format!("{seconds:.1} s"),
+        seconds @ ..120.0 => format!("{seconds:.0} s"),
         seconds @ ..7200.0 => format!("{:.0} min", seconds / 60.0),
         seconds => format!("{:.1} h", seconds / 3600.0),
     }

@@ -23,6 +23,7 @@ const DAYS: u32 = 30;
 const POLICY: &str = r#"
 [quarantine]
 mode = "auto"
+days = 29
 never = ["*checkout*", "*Checkout*"]
 "#;
 

@@ -23,7 +23,7 @@ const REPORTS: [(&str, &[u8]); 2] = [
     ("pytest", include_bytes!("pytest-reruns.junit.xml")),
     ("playwright", include_bytes!("playwright-retry.json")),
 ];
-pub const REPORTS_REPO: &str = "acme/samples";
+pub const REPORTS_REPO: &str = "acme/tools";
 
 /// The clock runs no further ahead of the scorer than this, so that leases fall due in step with the runs.
 const STRIDE: Duration = DAY;
