@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::Result;
-use crate::shell::{command, run};
+use crate::shell::{command, root, run};
 
 /// Cargo with Clippy as the compiler of our own crates. `cargo clippy` would go through every dependency a second
 /// time, which on a small machine takes minutes.
@@ -19,6 +19,9 @@ pub fn lint() -> Result {
     run(&mut command(
         "actionlint .github/workflows/ci.yml .github/workflows/release.yml deploy/ci/github-example.yml",
     ))?;
+    run(&mut command("ruff check --no-cache --quiet tests/samples"))?;
+    run(&mut command("biome lint --error-on-warnings tests/scripts tests/samples/playwright"))?;
+    run(command("go vet ./...").current_dir(root().join("tests/samples/go")))?;
     run(&mut command("cargo-deny --locked --workspace check licenses sources"))?;
     run(&mut linting_cargo("build --all-targets"))
 }

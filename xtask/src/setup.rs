@@ -35,6 +35,8 @@ const CONDA_FORGE: &[Need] = &[
     ("which actionlint", "actionlint"),
     ("which shellcheck", "shellcheck"),
     ("which cargo-deny", "cargo-deny"),
+    ("which ruff", "ruff"),
+    ("which biome", "biome"),
 ];
 
 pub fn run() -> Result {

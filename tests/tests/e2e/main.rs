@@ -1,5 +1,6 @@
 //! One binary, so that the tests share a build and their servers. A module for each subject.
 
+mod manual;
 mod access;
 mod agents;
 mod ci;
