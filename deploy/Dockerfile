@@ -1,5 +1,5 @@
 # From the root of the project: docker build --file deploy/Dockerfile --tag flakeline:0.1.0 .
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \

@@ -38,8 +38,8 @@ jobs:
           sudo apt-get update
           sudo apt-get install --yes musl-tools
           echo "CC_${TARGET//-/_}=musl-gcc" >>"$GITHUB_ENV"
-      - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET"
-      - run: cargo +1.95 build --release --locked --package "$PROGRAM" --target "$TARGET"
+      - run: rustup toolchain install 1.100 --profile minimal --target "$TARGET"
+      - run: cargo +1.100 build --release --locked --package "$PROGRAM" --target "$TARGET"
       - name: Pack
         env:
           FILE: ${{ matrix.program }}${{ runner.os == 'Windows' && '.exe' || '' }}

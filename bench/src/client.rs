@@ -13,6 +13,7 @@ use crate::report::{Timings, figure, rate, ratio, timed};
 use crate::workload::{Body, Expected, POLICY, junit, monorepo, trunk};
 use crate::{Options, baselines};
 
+/// It has no build for Python 3.15, which is why `.python-version` says 3.14.
 const CODECOV_PARSER: &str = "test-results-parser==0.6.1";
 
 pub fn flags(run: &Run) -> String {

@@ -142,7 +142,7 @@ pub async fn small_uploads(options: &Options) {
     const TESTS: usize = 50;
     const MOST_UPLOADS_A_SECOND: u64 = 6000;
     let as_small_jobs = |upload: Upload| {
-        let slices = upload.results.chunks_exact(TESTS).enumerate().map(|(index, results)| {
+        let slices = upload.results.as_chunks::<TESTS>().0.iter().enumerate().map(|(index, results)| {
             let run = Run { job: format!("{}-{index}", upload.run.job).into(), ..upload.run.clone() };
             Upload { run, results: results.to_vec(), ..Upload::default() }
         });

@@ -50,7 +50,7 @@ services:
     command: [expiry, --config, /etc/flakeline/flakeline.toml]
 
   kafka:
-    image: apache/kafka:4.1.1
+    image: apache/kafka:4.4.0
     restart: unless-stopped
     environment:
       KAFKA_NODE_ID: 1

@@ -1,4 +1,4 @@
-//! Real Apache Kafka brokers in KRaft mode, on loopback. They need Java 17, and Maven for the first start.
+//! Real Apache Kafka brokers in KRaft mode, on loopback. They need Java 25, and Maven for the first start.
 
 use std::fs;
 use std::net::TcpListener;
@@ -205,7 +205,7 @@ fn fetch() -> PathBuf {
         fs::create_dir_all(&cache).unwrap();
         let scratch = tempfile::tempdir_in(&cache).unwrap();
         fs::write(scratch.path().join("pom.xml"), POM).unwrap();
-        let copy = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+        let copy = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies";
         let arguments = ["--batch-mode", "--quiet", copy, "-DoutputDirectory=jars"];
         succeeded("mvn", Command::new("mvn").args(arguments).current_dir(&scratch).output());
         // Another process may have got there first.

@@ -340,5 +340,6 @@ pub async fn send(request: RequestBuilder) -> (u16, String) {
 async fn json_of(request: RequestBuilder) -> Value {
     let (status, body) = send(request).await;
     assert!((200..300).contains(&status), "{status}: {body}");
-    serde_json::from_str(if status == 204 { "null" } else { &body }).unwrap_or_else(|error| panic!("{error} in {body}"))
+    serde_json::from_str(if status == 204 { "null" } else { &body })
+        .unwrap_or_else(|error| panic!("{error} in {body}"))
 }

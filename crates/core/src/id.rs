@@ -12,12 +12,12 @@ pub const SHARDS: u32 = 16;
 
 /// XXH3-64 of the parts, with a zero byte between neighbours.
 pub fn hash_parts(parts: &[&[u8]]) -> u64 {
-    let mut joined = SmallVec::<[u8; 256]>::new();
+    let mut joined = SmallVec::<u8, 256>::new();
     for (index, part) in parts.iter().enumerate() {
         if index > 0 {
             joined.push(0);
         }
-        joined.extend_from_slice(part);
+        joined.extend_from_slice_copy(part);
     }
     xxh3_64(&joined)
 }

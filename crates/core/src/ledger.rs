@@ -37,7 +37,7 @@ pub struct Mark {
     pub outage: bool,
     /// What running it again costs: the failed attempts of a retry, or the whole job's tests.
     pub rerun_ms: u64,
-    pub signatures: SmallVec<[Signature; 1]>,
+    pub signatures: SmallVec<Signature, 1>,
 }
 
 impl Mark {

@@ -80,9 +80,9 @@ fn needed(sign: Sign, origin: &Origin, rules: &Rules) -> u32 {
 struct Count<'a> {
     on_trunk: u32,
     /// One of each change, up to one more than proof needs.
-    changes: SmallVec<[&'a Origin; 4]>,
+    changes: SmallVec<&'a Origin, 4>,
     /// For each job and branch: one short breakage fails in every job at once, and clears in all of them.
-    cleared: SmallVec<[(&'a Origin, u32); 2]>,
+    cleared: SmallVec<(&'a Origin, u32), 2>,
 }
 
 impl<'a> Count<'a> {

@@ -147,7 +147,7 @@ pub struct TestResult {
     #[serde(default, skip_serializing_if = "std::ops::Not::not", deserialize_with = "null_as_default")]
     pub cached: bool,
     /// In the order in which they ran.
-    pub attempts: SmallVec<[Attempt; 1]>,
+    pub attempts: SmallVec<Attempt, 1>,
 }
 
 impl TestResult {

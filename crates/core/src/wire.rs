@@ -69,7 +69,7 @@ impl Packed {
     pub fn encode(&self) -> Vec<u8> {
         let head = serde_json::to_string(&self.head).expect("an upload is valid JSON");
         let failing = serde_json::to_string(&self.failing).expect("attempts are valid JSON");
-        postcard::to_stdvec(&Frame { head: &head, failing: &failing, suites: &self.suites })
+        postcard::to_vec(&Frame { head: &head, failing: &failing, suites: &self.suites })
             .expect("a vector grows as needed")
     }
 

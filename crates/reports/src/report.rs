@@ -122,7 +122,7 @@ impl Report {
 
 /// A case that ran once.
 pub fn case(suite: Text, name: Text, attempt: Attempt) -> TestResult {
-    TestResult { suite, name, attempts: SmallVec::from_buf([attempt]), ..TestResult::default() }
+    TestResult { suite, name, attempts: SmallVec::from([attempt]), ..TestResult::default() }
 }
 
 /// Failed attempts of which a report keeps nothing but their number.

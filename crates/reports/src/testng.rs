@@ -83,7 +83,7 @@ impl<R: BufRead> TestNg<'_, R> {
         left.sort_by(|a, b| a.0.cmp(&b.0));
         for (call, attempts) in left {
             match class.recorded.get(&call) {
-                Some(&place) => self.report.results[place].attempts.insert_many(0, attempts),
+                Some(&place) => drop(self.report.results[place].attempts.splice(0..0, attempts)),
                 None => self.record(&class.name, call.0, attempts),
             }
         }

@@ -117,7 +117,9 @@ async fn from_a_flake_to_a_lease_and_out_to_a_history_file() {
     stack.write("red.xml", RED);
     let ask = async |line: &str| -> Output { stack.flakeline(&format!("{line} --repo acme/shop")).await };
     for run in 2..=5 {
-        ask(&format!("upload green.xml --branch main --commit b{run} --run-id {run} --job nightly")).await.exits(0);
+        ask(&format!("upload green.xml --branch main --commit b{run} --run-id {run} --job nightly"))
+            .await
+            .exits(0);
     }
     let trunk = "--wait --branch main --commit a --run-id 6";
     for upload in ["red.xml", "red.xml", "green.xml --attempt 2"] {

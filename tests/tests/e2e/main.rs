@@ -1,6 +1,5 @@
 //! One binary, so that the tests share a build and their servers. A module for each subject.
 
-mod manual;
 mod access;
 mod agents;
 mod ci;
@@ -11,6 +10,7 @@ mod embedded_clickhouse;
 mod faults;
 mod leases;
 mod log;
+mod manual;
 mod migrations;
 mod notifications;
 mod pages;

@@ -17,7 +17,10 @@ fn settings(toml: &str) -> Settings {
 
 #[test]
 fn the_defaults_are_the_codes() {
-    assert_eq!(format!("{:#?}", settings(&blocks("configuration.md", "toml")[0])), format!("{:#?}", settings("")));
+    assert_eq!(
+        format!("{:#?}", settings(&blocks("configuration.md", "toml")[0])),
+        format!("{:#?}", settings(""))
+    );
 }
 
 /// A refusal of an unknown key lists the known ones.
@@ -26,12 +29,14 @@ fn every_key_is_there_and_every_example_is_valid() {
     let both = blocks("configuration.md", "toml");
     settings(&both[1]);
     let page = both.concat();
-    let headings = page.lines().filter(|line| line.starts_with('[')).map(|line| line.split(' ').next().unwrap());
+    let headings =
+        page.lines().filter(|line| line.starts_with('[')).map(|line| line.split(' ').next().unwrap());
     for heading in headings.chain([""]) {
         let refusal = Settings::parse(&format!("{heading}\nnonsense = 1")).unwrap_err().to_string();
         let (_, known) = refusal.split_once("expected").unwrap_or_else(|| panic!("{refusal}"));
         for key in known.split('`').skip(1).step_by(2) {
-            let is_there = [format!("\n{key} = "), format!("{key}]"), format!("[{key}."), format!("a {key}\n")];
+            let is_there =
+                [format!("\n{key} = "), format!("{key}]"), format!("[{key}."), format!("a {key}\n")];
             assert!(is_there.iter().any(|it| page.contains(it)), "{heading} lacks {key}");
         }
     }

@@ -9,7 +9,7 @@ use crate::policy::Rules;
 use crate::time::Time;
 
 pub struct Digest {
-    pub(super) jobs: SmallVec<[JobDigest; 1]>,
+    pub(super) jobs: SmallVec<JobDigest, 1>,
     /// A run from this time on may retire a lane.
     pub(super) until: Time,
 }
@@ -17,7 +17,7 @@ pub struct Digest {
 pub(super) struct JobDigest {
     pub job: Text,
     /// The trunk branches on which the test still runs in this job.
-    pub live: SmallVec<[Text; 1]>,
+    pub live: SmallVec<Text, 1>,
     /// The parts of its failure rate.
     pub failures: u32,
     pub executions: u32,

@@ -181,12 +181,12 @@ fn answers(pass: &Execution<'_>, failure: &Execution<'_>) -> bool {
 }
 
 /// A job's passes on each commit on which the test has failed: the newest with each number of legs.
-struct Passes<'a>(HashMap<u64, SmallVec<[&'a Execution<'a>; 1]>>);
+struct Passes<'a>(HashMap<u64, SmallVec<&'a Execution<'a>, 1>>);
 
 impl<'a> Passes<'a> {
     fn of(job: &'a JobHistory<'a>) -> Self {
         let failed = lists(job).flatten().filter(|it| has_failed(it));
-        let mut commits = HashMap::<_, SmallVec<[&Execution<'_>; 1]>>::default();
+        let mut commits = HashMap::<_, SmallVec<&Execution<'_>, 1>>::default();
         commits.reserve(failed.clone().count());
         failed.for_each(|failure| drop(commits.insert(failure.commit, SmallVec::new())));
         if !commits.is_empty() {

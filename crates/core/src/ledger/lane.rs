@@ -32,7 +32,7 @@ pub(super) struct Entry {
 
 struct Detail {
     origin: Origin,
-    postings: SmallVec<[(UploadId, u32, RosterId); 1]>,
+    postings: SmallVec<(UploadId, u32, RosterId), 1>,
     /// Sorted by test.
     marks: Vec<Mark>,
 }
@@ -131,7 +131,7 @@ impl Lane {
         range: impl RangeBounds<usize>,
     ) -> impl DoubleEndedIterator<Item = Execution<'_>> + Clone {
         let holding = self.rosters.values().filter(|held| held.roster.contains(test));
-        let mut holders: SmallVec<[RosterId; 4]> = holding.map(|held| held.roster.id).collect();
+        let mut holders: SmallVec<RosterId, 4> = holding.map(|held| held.roster.id).collect();
         holders.sort_unstable();
         let in_all = holders.len() == self.rosters.len();
         let entries = if holders.is_empty() { self.entries.range(..0) } else { self.entries.range(range) };

@@ -15,7 +15,7 @@ const REMEMBERED_LINES: usize = 32;
 /// The text that a signature hashes.
 pub(super) struct Masked {
     text: Vec<u8>,
-    seen: SmallVec<[u64; REMEMBERED_LINES]>,
+    seen: SmallVec<u64, REMEMBERED_LINES>,
     in_assertion: bool,
     /// A comparison has begun, and its values may run over many lines.
     comparing: bool,

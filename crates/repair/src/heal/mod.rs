@@ -228,12 +228,12 @@ fn options_for(page: &Page, id: Id) -> Vec<Vec<Step>> {
         matches!(node.role.as_str(), "alert" | "dialog" | "main" | "navigation" | "status" | "table");
     vec![
         Vec::from_iter(page.test_id_of(id).map(|id| Step::TestId(Pattern::Exact(id.into())))),
-        ways(Some(node.name.as_str()).filter(|_| !node.role.is_empty()), &|name| by_role(Some(name))),
+        ways((!node.role.is_empty()).then_some(node.name.as_str()), &|name| by_role(Some(name))),
         Vec::from_iter((is_landmark && node.name.is_empty()).then(|| by_role(None))),
         by(Source::Label, node.labels.first().map(String::as_str)),
         by(Source::Placeholder, node.attribute("placeholder")),
         by(Source::AltText, node.attribute("alt")),
-        by(Source::Text, Some(page.text_of(id)).filter(|_| !crate::page::is_filled(&node.role))),
+        by(Source::Text, (!crate::page::is_filled(&node.role)).then(|| page.text_of(id))),
         Vec::from_iter(own_id.map(|id| Step::Selector(format!("#{id}")))),
     ]
 }
