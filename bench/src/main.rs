@@ -3,6 +3,7 @@
 mod baselines;
 mod client;
 mod endurance;
+mod formats;
 mod load;
 mod pipeline;
 mod queries;
@@ -31,6 +32,8 @@ enum Part {
     Upload,
     /// `inspect`, and Codecov's parser beside it
     Inspect,
+    /// `inspect` on the other formats
+    Formats,
     Gate,
     Backtest,
     /// Unusual inputs, each at two sizes
@@ -72,6 +75,7 @@ async fn main() {
             Part::Memory => pipeline::memory(&options).await,
             Part::Upload => client::upload(&options).await,
             Part::Inspect => client::inspect(&options).await,
+            Part::Formats => formats::measure().await,
             Part::Gate => client::gate(&options).await,
             Part::Backtest => client::backtest(&options).await,
             Part::Faults => endurance::faults(&options).await,

@@ -19,8 +19,8 @@ const INHERITED: [&str; 4] = ["HOME", "XDG_CACHE_HOME", "TMPDIR", "LD_LIBRARY_PA
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let program = env::current_exe().expect("the program's own path");
-    // The benchmark is built beside them.
-    let Some(deps) = program.parent().filter(|folder| folder.ends_with("deps")) else {
+    // The benchmark is built beside them, and a test somewhere below.
+    let Some(folder) = program.ancestors().skip(2).find(|folder| folder.ends_with("debug")) else {
         return program.with_file_name("");
     };
     if env::var_os(BUILT).is_none() {
@@ -37,7 +37,7 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
             "the build failed"
         );
     }
-    deps.ancestors().nth(2).expect("tests are built in target/PROFILE/deps").join("debug")
+    folder.to_owned()
 });
 
 pub fn project_root() -> &'static Path {

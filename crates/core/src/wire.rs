@@ -1,7 +1,8 @@
 //! The compact body of `POST /v1/uploads`. A JSON body is packed into the same shape on arrival.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use crate::Text;
 use crate::suite::{Code, Suite};
 use crate::upload::{Attempt, Evidence, TestResult, Upload};
 
@@ -9,6 +10,10 @@ pub const CONTENT_TYPE: &str = "application/vnd.flakeline.upload.v1";
 
 /// The most bytes of a body, once decompressed. The client splits an upload well below it.
 pub const MAX_BODY_BYTES: usize = 128 << 20;
+
+/// The most that one may take in a body, and all of them in memory: an empty one is 9 bytes, and unpacks to 200.
+const MAX_SUITE_BYTES: usize = 4 << 20;
+const MAX_UNPACKED_BYTES: usize = 2 * MAX_BODY_BYTES;
 
 /// A [`Suite`] is closed at about this size, failures included, so that messages can be cut between suites.
 const SUITE_BYTES: usize = 256 << 10;
@@ -23,11 +28,11 @@ pub struct Packed {
 }
 
 /// The parts that grow new fields travel as JSON, so that clients and servers need not upgrade together.
-#[derive(Serialize, Deserialize)]
-struct Frame<'a, S> {
+#[derive(Serialize)]
+struct Frame<'a> {
     head: &'a str,
     failing: &'a str,
-    suites: S,
+    suites: &'a [Suite],
 }
 
 /// Why a body is no upload. Names the field where there is one.
@@ -74,10 +79,21 @@ impl Packed {
     }
 
     pub fn decode(body: &[u8]) -> Result<Packed, Malformed> {
-        let frame: Frame<'_, Vec<Suite>> =
-            postcard::from_bytes(body).map_err(|error| Malformed(format!("not {CONTENT_TYPE}: {error}")))?;
-        let (head, failing) = (from_json(frame.head.as_bytes())?, from_json(frame.failing.as_bytes())?);
-        Ok(Packed { head, suites: frame.suites, failing })
+        let damaged = |error| Malformed(format!("not {CONTENT_TYPE}: {error}"));
+        let ((head, failing, count), mut rest): ((&str, &str, usize), _) =
+            postcard::take_from_bytes(body).map_err(damaged)?;
+        let (mut suites, mut unpacked) = (Vec::new(), 0);
+        for _ in 0..count {
+            let window = &rest[..rest.len().min(MAX_SUITE_BYTES)];
+            let (suite, after): (Suite, _) = postcard::take_from_bytes(window).map_err(damaged)?;
+            rest = &rest[window.len() - after.len()..];
+            unpacked += size_of::<Suite>() + suite.tags.len() * size_of::<Text>();
+            if unpacked > MAX_UNPACKED_BYTES {
+                return Err(Malformed("results: too many suites or tags; send them in parts".into()));
+            }
+            suites.push(suite);
+        }
+        Ok(Packed { head: from_json(head.as_bytes())?, suites, failing: from_json(failing.as_bytes())? })
     }
 }
 

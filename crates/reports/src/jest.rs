@@ -125,6 +125,7 @@ impl Fields for Jest {
             "numRuntimeErrorTestSuites" => self.broken_suites = map.next_value()?,
             "numTotalTestSuites" => self.total_suites = map.next_value()?,
             "startTime" => self.report.started_at_millis(map.next_value::<Number>()?.0),
+            "coverageMap" => self.report.is_inconclusive |= map.next_value::<Option<IgnoredAny>>()?.is_some(),
             "success" => self.unsuccessful = map.next_value::<Option<bool>>()? == Some(false),
             "wasInterrupted" => {
                 if map.next_value::<Option<bool>>()? == Some(true) {
@@ -212,6 +213,8 @@ impl Jest {
     fn check_totals(&mut self, explained_suites: usize) {
         let report = &mut self.report;
         report.runner = if self.is_jest { Runner::Jest } else { Runner::Vitest };
+        // Vitest leaves unhandled errors out.
+        report.is_inconclusive |= !self.is_jest;
         report.check_header("", self.failed_tests.count(), report.failures_from(0));
         // Vitest counts each `describe` as a suite, and that count is the only sign of a failed hook in one.
         let unexplained = self.failed_suites.count().saturating_sub(explained_suites);

@@ -36,6 +36,8 @@ use rayon::prelude::*;
 
 pub use crate::error::{Cause, MAX_DEPTH, MAX_FILE_BYTES, ReadError};
 pub use crate::find::{FindError, ReportFile, find};
+pub use crate::go::SUBTEST_FAILED;
+pub use crate::junit::TEARDOWN;
 pub use crate::mask::Mask;
 use crate::paths::Paths;
 use crate::repeats::FileReport;
@@ -64,6 +66,8 @@ pub struct Reading {
     pub errors: Vec<String>,
     /// The first sign that a runner did not run everything.
     pub stopped_early: Option<String>,
+    /// The runner may have failed for a further reason that its report leaves out, such as a coverage threshold.
+    pub is_inconclusive: bool,
     /// Files that gave nothing. A run that has any must not pass.
     pub unreadable: Vec<ReadError>,
     pub warnings: Vec<String>,

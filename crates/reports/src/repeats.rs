@@ -210,6 +210,7 @@ pub fn combine(outcomes: Vec<Result<FileReport, ReadError>>, options: &Options) 
             reading.results.append(&mut report.results);
         }
         reading.errors.append(&mut report.errors);
+        reading.is_inconclusive |= report.is_inconclusive;
         reading.green_traces.append(&mut report.green_traces);
         reading.stopped_early = reading.stopped_early.or(report.stopped_early);
         reading.warnings.extend(report.warning.map(|warning| format!("{}: {warning}", path.display())));

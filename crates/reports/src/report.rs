@@ -18,6 +18,7 @@ pub struct Report {
     pub results: Vec<TestResult>,
     pub errors: Vec<String>,
     pub stopped_early: Option<String>,
+    pub is_inconclusive: bool,
     pub warning: Option<&'static str>,
     pub runner: Runner,
     /// When the run began, by the report's own clock.
@@ -74,6 +75,7 @@ impl Report {
         self.green_traces.append(&mut other.green_traces);
         self.stopped_early = self.stopped_early.take().or(other.stopped_early);
         self.started = self.started.or(other.started);
+        self.is_inconclusive |= other.is_inconclusive;
     }
 
     pub fn stop(&mut self, sign: impl FnOnce() -> String) {

@@ -56,8 +56,9 @@ impl Store {
         Ok(write_private(&folder.join(MANIFEST), &(serde_json::to_string(&manifest)? + "\n"))?)
     }
 
-    /// Into a database that has no rows. An older version's backup is migrated.
-    pub async fn restore(&self, folder: &Path) -> Result<()> {
+    /// Into a database that has no rows. An older version's backup is migrated. `prepare` runs once both are
+    /// found fit, and before anything is loaded.
+    pub async fn restore(&self, folder: &Path, prepare: impl Future<Output = Result<()>>) -> Result<()> {
         let manifest = fs::read(folder.join(MANIFEST))
             .map_err(anyhow::Error::from)
             .and_then(|it| Ok(serde_json::from_slice(&it)?));
@@ -82,6 +83,7 @@ impl Store {
                 "the database has rows already; restore into a new data_dir or clickhouse.database"
             );
         }
+        prepare.await?;
         // Watermarks last, so that a restore which breaks off claims nothing that it lacks.
         for table in tables.iter().rev() {
             let (mut file, mut insert) = (

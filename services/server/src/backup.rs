@@ -26,20 +26,16 @@ pub async fn back_up(settings: Settings, folder: PathBuf) -> Result<()> {
 }
 
 pub async fn restore(settings: Settings, folder: PathBuf) -> Result<()> {
-    if settings.kafka.brokers.is_empty() {
-        ensure!(
-            !log_file(&settings.data_dir).exists(),
-            "{} is in use already; restore into a new data_dir",
-            settings.data_dir.display()
-        );
-    } else {
-        // So that whatever Kafka still holds from after the backup is scored again.
-        KafkaLog::rewind(kafka_options(&settings.kafka)).await?;
-    }
+    let on_kafka = !settings.kafka.brokers.is_empty();
+    let is_unused = on_kafka || !log_file(&settings.data_dir).exists();
+    ensure!(is_unused, "{} is in use already; restore into a new data_dir", settings.data_dir.display());
+    // So that whatever Kafka still holds from after the backup is scored again.
+    let rewind =
+        async { if on_kafka { KafkaLog::rewind(kafka_options(&settings.kafka)).await } else { Ok(()) } };
     if settings.clickhouse.url.is_some() {
-        attach_store(&settings)?.restore(&folder).await?;
+        attach_store(&settings)?.restore(&folder, rewind).await?;
     } else {
-        with_own_engine(&settings, async |store| store.restore(&folder).await).await?;
+        with_own_engine(&settings, async |store| store.restore(&folder, rewind).await).await?;
     }
     println!("restored from {}", folder.display());
     Ok(())

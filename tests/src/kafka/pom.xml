@@ -10,10 +10,11 @@
       <artifactId>kafka_2.13</artifactId>
       <version>4.4.0</version>
     </dependency>
+    <!-- It must match the slf4j-api that Kafka brings. -->
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
-      <version>2.0.20</version>
+      <version>1.7.36</version>
     </dependency>
   </dependencies>
 </project>

@@ -72,6 +72,28 @@ async fn go_test() {
 }
 
 #[tokio::test]
+async fn a_failure_that_other_tests_cause_is_not_cleared_by_leaving_them_out() {
+    let (go, pytest) = tokio::join!(Sample::new(Runner::Go), Sample::new(Runner::Pytest));
+    let line = |runner: Runner| format!("run --json --retries 1 {}", runner.arguments());
+    let head = "package cart\nimport \"testing\"\nvar leaked bool\n";
+    let parent = r#"func TestPool(t *testing.T) {
+        t.Run("use", func(*testing.T) { leaked = true }); if leaked { t.Fatal("a leak") } }"#;
+    go.write("cart/pool_test.go", &format!("{head}{parent}"));
+    assert_eq!(blocking(&client(&go, &line(Runner::Go), 0, false).await.exits(1)), json!({"TestPool": true}));
+    let main = r#"func TestPool(*testing.T) { leaked = true }
+        func TestMain(m *testing.M) { if m.Run() == 0 && leaked { panic("a leak") } }"#;
+    go.write("cart/pool_test.go", &format!("{head}{main}"));
+    client(&go, &line(Runner::Go), 1, false).await.exits(1);
+
+    let fixture = "import pytest\nOPEN = []\n@pytest.fixture(scope='session', autouse=True)\ndef pool():\n    yield\n    assert not OPEN\n";
+    pytest.write(
+        "tests/test_pool.py",
+        &format!("{fixture}def test_leaks(): OPEN.append(1)\ndef test_last(): pass\n"),
+    );
+    client(&pytest, &line(Runner::Pytest), 0, false).await.exits(1).says("the whole command");
+}
+
+#[tokio::test]
 async fn maven_surefire() {
     let sample = Sample::new(Runner::Maven).await;
     let line = format!("run --json --retries 1 {}", Runner::Maven.arguments());

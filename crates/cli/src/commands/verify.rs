@@ -44,7 +44,8 @@ pub fn run(args: Args, app: &App) -> anyhow::Result<Exit> {
     let known =
         known.inspect_err(|error| output::note(format_args!("{error:#}; it is taken as a new test"))).ok();
     let bar = Bar::of(known.as_ref(), args.failure_rate);
-    let (checkout, command) = (Checkout::find(&app.env), TestCommand::of(&args.command).uncached());
+    let checkout = Checkout::find(&app.env);
+    let command = TestCommand::of(&args.command, &checkout.root).uncached();
     let executor =
         Executor { reports: &args.reports, read: &ReadFlags::default(), run: None, checkout: &checkout, app };
     let has_reports = !args.reports.patterns().is_empty();
@@ -98,6 +99,12 @@ fn fault_of(run: &Executed, has_reports: bool, is_it: impl Fn(&TestResult) -> bo
         Some(Outcome::Flaky) => Some("it passed only on retry".to_owned()),
         _ if run.was_interrupted => Some("it was interrupted".to_owned()),
         _ if run.exit_code != 0 => Some(format!("the command exited {}", run.exit_code)),
+        _ if let Some(error) = run.reading.unreadable.first() => {
+            Some(format!("a report could not be read: {error}"))
+        }
+        _ if let Some(error) = run.reading.errors.first() => {
+            Some(format!("something failed outside it: {error}"))
+        }
         _ if own().any(|result| result.cached) => Some("its result came from a cache".to_owned()),
         None | Some(Outcome::Skipped) if has_reports => {
             Some("the reports do not show that it ran".to_owned())

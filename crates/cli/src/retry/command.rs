@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use flakeline_core::selector::{Named, escape, shell_line};
@@ -26,6 +26,8 @@ enum Tool {
 #[derive(Clone)]
 pub struct TestCommand {
     tool: Option<Tool>,
+    /// Of the checkout.
+    root: PathBuf,
     before: Vec<OsString>,
     flags: Vec<String>,
     after: Vec<String>,
@@ -42,7 +44,7 @@ pub(super) fn joined(parts: impl Iterator<Item = String>, separator: &str) -> St
 
 impl TestCommand {
     /// The runner may follow a launcher, such as `npx`, `uv run` or `python -m`.
-    pub fn of(words: &[OsString]) -> TestCommand {
+    pub fn of(words: &[OsString], root: &Path) -> TestCommand {
         let texts: Option<Vec<&str>> = words.iter().map(|word| word.to_str()).collect();
         let texts = texts.unwrap_or_default();
         let found = texts.iter().enumerate().find_map(|(at, word)| {
@@ -69,7 +71,13 @@ impl TestCommand {
         let mut flags: Vec<String> = texts.iter().skip(start).map(|&word| word.to_owned()).collect();
         let after =
             flags.split_off(flags.iter().position(|it| it == "--" || it == "-args").unwrap_or(flags.len()));
-        TestCommand { tool: found.map(|(tool, _)| tool), before: words[..start].to_vec(), flags, after }
+        TestCommand {
+            tool: found.map(|(tool, _)| tool),
+            root: root.to_owned(),
+            before: words[..start].to_vec(),
+            flags,
+            after,
+        }
     }
 
     /// With fail-fast switched off: a pass on retry must not stand for tests that never ran.
@@ -99,7 +107,11 @@ impl TestCommand {
         let (command, tests) =
             (self.unstopped().keeping_artifacts(round), || failed.iter().map(|it| named(it)));
         let jvm = |separator| tests().map(|it| it.jvm_filter(separator)).collect::<Option<BTreeSet<_>>>();
+        // A threshold is judged on all the tests, and a partial run would overwrite the figures.
+        let measures_coverage =
+            |word: &String| word.starts_with("--cov") || word.starts_with("--collectCoverage");
         let one = match self.tool {
+            _ if self.flags.iter().any(measures_coverage) => None,
             Some(Tool::Pytest) => {
                 // Paths in the command would select their tests beside any ids, so pytest's own list is used.
                 let ids: serde_json::Map<_, _> =
@@ -123,15 +135,16 @@ impl TestCommand {
                     let name = test.file?.rsplit('/').next().filter(|name| !name.starts_with('-'))?;
                     Some(if tool == Tool::Jest { escape(name) } else { name.to_owned() })
                 };
-                let files: Option<BTreeSet<_>> = tests().map(file).collect();
                 let command = command.without(&["--shard", "--testNamePattern", "-t"]);
+                // A file would add to the paths that the command names, and not narrow them.
+                let names_none = command.flags.iter().all(|word| word.starts_with('-') || word == "run");
+                let files = tests().map(file).collect::<Option<BTreeSet<_>>>().filter(|_| names_none);
                 Some(command.with([titles]).with(files.unwrap_or_default()))
             }
             Some(Tool::Go) => {
-                let runs = go::reruns(&command.flags, failed, all).into_iter();
-                return Ok(Some(
-                    runs.map(|flags| TestCommand { flags, ..command.clone() }.words()).collect(),
-                ));
+                let words = |flags| TestCommand { flags, ..command.clone() }.words();
+                let runs = go::reruns(&command.flags, failed, all, &self.root);
+                return Ok(runs.map(|runs| runs.into_iter().map(words).collect()));
             }
             Some(Tool::Nextest) => {
                 let filter = joined(tests().map(|it| it.nextest_filter()), " | ");
@@ -264,7 +277,8 @@ pub fn from_template(template: &str, failed: &[&TestResult]) -> anyhow::Result<V
 
 #[cfg(test)]
 mod tests {
-    use flakeline_core::upload::{Attempt, AttemptOutcome};
+    use flakeline_core::upload::{Attempt, AttemptOutcome, Evidence};
+    use flakeline_reports::SUBTEST_FAILED;
 
     use super::*;
 
@@ -283,8 +297,9 @@ mod tests {
         let failed: Vec<_> =
             all.iter().filter(|it| it.attempts[0].outcome == AttemptOutcome::Failed).collect();
         let words: Vec<_> = line.split(' ').map(OsString::from).collect();
-        let commands =
-            TestCommand::of(&words).only(&failed, all, ran_all, 1, Path::new("unused")).unwrap()?;
+        let commands = TestCommand::of(&words, Path::new("nowhere"))
+            .only(&failed, all, ran_all, 1, Path::new("unused"))
+            .unwrap()?;
         Some(
             commands
                 .iter()
@@ -307,6 +322,7 @@ mod tests {
             retry("pnpm exec vitest run --bail=1", &js, false).unwrap(),
             format!("pnpm exec vitest run --bail=0 {pattern} a.test.js")
         );
+        assert_eq!(retry("jest unit/", &js, false).unwrap(), format!("jest unit/ --bail=0 {pattern}"));
         assert_eq!(
             retry(
                 "cargo nextest run --fail-fast -E all() -- --exact",
@@ -322,7 +338,14 @@ mod tests {
             "./gradlew test -q --tests=shop.CartTest.adds"
         );
         assert!(retry("mvn verify", &java, true).unwrap().contains("-Dtest=shop.CartTest#adds"));
-        for line in ["./gradlew test", "mvn verify", "make pytest", "npm run jest", "sh pytest.sh"] {
+        for line in [
+            "./gradlew test",
+            "mvn verify",
+            "make pytest",
+            "npm run jest",
+            "sh pytest.sh",
+            "pytest --cov=src",
+        ] {
             assert_eq!(retry(line, &java, false), None, "{line}");
         }
     }
@@ -337,7 +360,11 @@ mod tests {
             ("a", "TestB", passed),
             ("b", "TestB", failed),
         ];
-        let all = all.map(|(package, name, outcome)| test(package, name, "a_test.go", outcome));
+        let mut all = all.map(|(package, name, outcome)| test(package, name, "a_test.go", outcome));
+        let by_itself = retry("go test -run Test/unit .", &all[..3], false).unwrap();
+        assert_eq!(by_itself, "go test a -failfast=false -count=1 -run=^TestA$/unit");
+        all[0].attempts[0] =
+            Attempt::failed(1, Evidence { message: SUBTEST_FAILED.into(), ..Evidence::default() });
         assert_eq!(
             retry("go test -json -tags e2e -coverprofile=c.out ./... -args -x", &all, false).unwrap(),
             "go test a -json -tags e2e -failfast=false -count=1 -run=^TestA$ -skip=^TestA$/^x$ -args -x; \

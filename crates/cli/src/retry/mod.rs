@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use flakeline_core::retry::merge;
-use flakeline_core::upload::{Outcome, TestResult, Totals};
-use flakeline_reports::ReportFile;
+use flakeline_core::upload::{Evidence, Outcome, TestResult, Totals};
+use flakeline_reports::{Reading, ReportFile, TEARDOWN};
 use tempfile::TempDir;
 
 pub use self::command::TestCommand;
@@ -29,6 +29,9 @@ pub struct RetryFlags {
     /// A shell command for that, with {names}, {files}, {suites} or {pattern} in it; needs --ran-all
     #[arg(long, value_name = "TEMPLATE", requires_all = ["retries", "ran_all"])]
     retry_command: Option<String>,
+    /// Run the whole command again, so that a test which fails only after others still fails
+    #[arg(long, requires = "retries", conflicts_with = "retry_command")]
+    retry_whole: bool,
 }
 
 /// The first run and its retries, as one run.
@@ -41,7 +44,7 @@ pub fn execute(
     if flags.retries == 0 {
         return executor.execute(words);
     }
-    let command = TestCommand::of(words);
+    let command = TestCommand::of(words, &executor.checkout.root);
     let whole = command.to_the_end();
     let mut run = executor.execute(&whole)?;
     if !is_ordinary(&run, gate) || failed(&run).is_empty() {
@@ -53,7 +56,7 @@ pub fn execute(
     let first_exit_code = run.exit_code;
     for round in 1..=flags.retries {
         let failed = failed(&run);
-        let can_target = run.reading.stopped_early.is_none() && failed.len() <= MAX_TARGETED;
+        let can_target = !flags.retry_whole && can_target(&run, &failed);
         let targeted = match &flags.retry_command {
             _ if !can_target => None,
             Some(template) => Some(vec![command::from_template(template, &failed)?]),
@@ -90,6 +93,21 @@ pub fn execute(
         }
     }
     Ok(run)
+}
+
+/// Whether a pass of these tests alone would show that nothing else is wrong.
+fn can_target(run: &Executed, failed: &[&TestResult]) -> bool {
+    // pytest charges a shared fixture's teardown to whichever test came last.
+    let in_teardown = |test: &&TestResult| evidence(test).any(|it| it.step == TEARDOWN);
+    let Reading { stopped_early, is_inconclusive, .. } = &run.reading;
+    stopped_early.is_none()
+        && !is_inconclusive
+        && failed.len() <= MAX_TARGETED
+        && !failed.iter().any(in_teardown)
+}
+
+fn evidence(test: &TestResult) -> impl Iterator<Item = &Evidence> {
+    test.attempts.iter().filter_map(|attempt| attempt.evidence.as_deref())
 }
 
 fn failed(run: &Executed) -> Vec<&TestResult> {

@@ -12,7 +12,7 @@ use flakeline_core::upload::{AttemptOutcome, TestResult};
 use foldhash::HashMap;
 
 use self::event::Event;
-pub use self::failure::faults;
+pub use self::failure::{SUBTEST_FAILED, faults};
 use self::line::Line;
 use self::package::{Ending, Package};
 use crate::error::Cause;

@@ -12,6 +12,7 @@ use flakeline_core::Text;
 use flakeline_core::upload::MAX_OUTPUT_BYTES;
 
 use self::identity::Naming;
+pub use self::pytest::TEARDOWN;
 use crate::error::Cause;
 use crate::paths::Paths;
 use crate::report::Report;

@@ -8,7 +8,8 @@ use crate::report::Report;
 use crate::text::{join, pattern};
 use crate::xml::Element;
 
-const TEARDOWN: &str = "teardown";
+/// The step of a failure in a fixture's teardown.
+pub const TEARDOWN: &str = "teardown";
 
 pub fn fault(mut given: Fault) -> Fault {
     let wrapped = pattern!(r#"(?s)^failed on (setup|teardown) with "(.*)"$"#).captures(&given.message);
@@ -87,7 +88,7 @@ fn continues(earlier: &mut TestResult, later: &mut TestResult, report: &Report) 
                 message: e.message,
                 trace: e.trace,
             });
-            let both = Evidence { attachments, output, ..Evidence::default() };
+            let both = Evidence { attachments, output, step: TEARDOWN.into(), ..Evidence::default() };
             *last = report.failed(last.duration_ms.max(next.duration_ms), faults.into(), both);
         }
         _ => return false,
