@@ -7,7 +7,7 @@ use crate::id::{SignatureId, TestId};
 use crate::policy::Rules;
 use crate::signature::Signature;
 use crate::test::TestInfo;
-use crate::upload::{Attempt, AttemptOutcome, Evidence, Outcome, Totals, outcome_of};
+use crate::upload::{Attempt, AttemptOutcome, Evidence, Outcome, Run, Totals, outcome_of};
 
 /// Earlier attempts than so many keep their signature and lose their text.
 const ATTEMPTS_WITH_EVIDENCE: usize = 20;
@@ -103,14 +103,17 @@ impl Failure {
     }
 
     /// Whether many unrelated tests failed together this way. A large run holds some look-alike flakes by
-    /// chance, so a shared cause alone must be wider there.
-    pub fn is_outage(&self, totals: Totals, rules: &Rules) -> bool {
+    /// chance, so a shared cause alone must be wider there. A shard sees only its slice of an outage, so a
+    /// third of its tests are enough.
+    pub fn is_outage(&self, run: &Run, totals: Totals, rules: &Rules) -> bool {
         let is_wide = |reach: Reach, tests: u32| {
             reach.tests >= tests && reach.suites >= rules.outage_suites
                 || reach.tests >= tests.max(rules.outage_tests.saturating_mul(5))
         };
         let by_chance = (totals.executed / 200).min(rules.outage_tests.saturating_mul(10));
+        let of_slice = rules.outage_tests.min((totals.executed / 3).max(3));
         is_wide(self.spread.same_signature, rules.outage_tests)
+            || run.shard.is_some() && self.spread.same_signature.tests >= of_slice
             || is_wide(self.spread.same_cause, rules.outage_tests.max(by_chance))
     }
 }

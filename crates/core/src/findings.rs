@@ -97,7 +97,10 @@ impl Finding {
 
 impl Sample {
     pub fn of(failure: &Failure, source: &Source, policy: &Policy) -> Sample {
-        Sample { outage: failure.is_outage(source.totals, &policy.rules), ..Sample::from(failure) }
+        Sample {
+            outage: failure.is_outage(&source.run, source.totals, &policy.rules),
+            ..Sample::from(failure)
+        }
     }
 }
 

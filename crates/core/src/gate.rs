@@ -19,8 +19,10 @@ use crate::upload::{Outcome, Run, TestResult, Totals, Upload};
 
 /// A run with more failures than this is not sent to be judged: it is blocked.
 pub const MAX_FAILURES: usize = 2000;
-/// How many of a job's earlier uploads show what it steadily does.
-pub const JOB_HISTORY: usize = 10;
+/// How many of a job's earlier uploads are searched for a whole run.
+pub const JOB_HISTORY: usize = 200;
+/// How many of those show what it steadily does.
+const RECENT_UPLOADS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -350,7 +352,7 @@ impl Judge<'_> {
             }
             self.check_proof(state, signature.id)?;
         }
-        if failure.is_outage(self.request.totals, rules) {
+        if failure.is_outage(&self.request.run, self.request.totals, rules) {
             return Err(format!(
                 "{} tests failed this way together, which is an outage",
                 failure.spread.same_cause.tests
@@ -428,12 +430,15 @@ impl Judge<'_> {
 
 /// How many tests a job steadily runs. Only green runs are sure to be whole, so they are preferred.
 fn steady_count(history: &[Totals]) -> Option<u32> {
+    // Red runs that all stop at the same test look steady too.
+    let last_whole = history.iter().find(|totals| totals.failed == 0).map_or(0, |totals| totals.executed);
+    let history = &history[..history.len().min(RECENT_UPLOADS)];
     let any_green = history.iter().any(|totals| totals.failed == 0);
     let counts =
         history.iter().filter(|totals| totals.failed == 0 || !any_green).map(|totals| totals.executed);
     let (fewest, most) = (counts.clone().take(5).min()?, counts.take(5).max()?);
     let is_enough = history.len() >= if any_green { 2 } else { 5 };
-    (is_enough && u64::from(fewest) * 10 >= u64::from(most) * 9).then_some(most)
+    (is_enough && u64::from(fewest) * 10 >= u64::from(most) * 9).then_some(most.max(last_whole))
 }
 
 fn first_line(text: &str) -> &str {

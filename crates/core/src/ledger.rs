@@ -20,7 +20,7 @@ use crate::origin::{Origin, Place};
 use crate::policy::Rules;
 use crate::roster::Roster;
 use crate::signature::Signature;
-use crate::upload::{Outcome, Totals};
+use crate::upload::{Outcome, Run, Totals};
 
 /// The most job runs kept for each job and trunk branch: several times the longest recovery.
 pub const TRUNK_RUNS: usize = 1000;
@@ -41,13 +41,13 @@ pub struct Mark {
 }
 
 impl Mark {
-    pub fn of(failure: &Failure, totals: Totals, rules: &Rules) -> Mark {
+    pub fn of(failure: &Failure, run: &Run, totals: Totals, rules: &Rules) -> Mark {
         let retried = failure.outcome == Outcome::Flaky;
         Mark {
             test: failure.test.id,
             outcome: failure.outcome,
             failed_attempts: failure.failed_attempts(),
-            outage: failure.is_outage(totals, rules),
+            outage: failure.is_outage(run, totals, rules),
             rerun_ms: if retried { failure.failed_ms() } else { totals.duration_ms.unsigned_abs() },
             signatures: failure.signatures().into(),
         }
@@ -197,16 +197,17 @@ impl Ledger {
         entries.flat_map(|entry| entry.marks().iter().map(|mark| mark.test))
     }
 
-    /// How many attempts in a row the test has failed in this job, on this change or trunk branch, up to and
-    /// including this job run. Outages say nothing about the test, so they are passed over.
+    /// How many attempts in a row the test has failed in this job, on this change or trunk branch, on both
+    /// sides of this job run, since runs finish out of order. Outages say nothing about the test, so they are passed over.
     pub fn failed_in_a_row(&self, test: TestId, origin: &Origin) -> u32 {
         let Some(Spot { lane, index }) = self.find(origin) else { return 0 };
         let is_related = |execution: &Execution<'_>| match origin.is_trunk() {
             true => counts_on_trunk(execution),
             false => execution.origin.same_change(origin),
         };
-        let marks = lane.executions(test, ..=index).rev().filter(is_related).map_while(|it| it.failure());
-        failed_attempts(marks) + self.failed_in_other_jobs(test, origin)
+        let row = lane.executions(test, ..=index).rev().filter(is_related).map_while(|it| it.failure());
+        let later = lane.executions(test, index..).filter(is_related).map_while(|it| it.failure()).skip(1);
+        failed_attempts(row.chain(later)) + self.failed_in_other_jobs(test, origin)
     }
 
     /// Failures on this commit in other jobs lengthen the row, so long as the test has passed in none.

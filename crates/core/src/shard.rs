@@ -137,8 +137,11 @@ impl Shard {
             (self.catalogue, self.catalogued_at) = (Catalogue::default(), moment.stamp);
         }
         let listed = self.catalogue.list(batch, origin.place);
-        let marks =
-            batch.failures.iter().map(|failure| Mark::of(failure, batch.totals, &policy.rules)).collect();
+        let marks = batch
+            .failures
+            .iter()
+            .map(|failure| Mark::of(failure, &batch.run, batch.totals, &policy.rules))
+            .collect();
         let roster = listed.listing.executed.clone();
         let durations = listed.listing.durations(batch);
         let posting = Posting { origin, upload: batch.upload, part: batch.part, roster, marks, durations };

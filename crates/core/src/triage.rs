@@ -163,7 +163,7 @@ impl<'a> Facts<'a> {
         });
         Facts {
             symptom: evidence.and_then(Symptom::of),
-            outage: case.failure.is_outage(case.source.totals, rules),
+            outage: case.failure.is_outage(&case.source.run, case.source.totals, rules),
             // A change is not to blame for what was failing before it.
             touched: if inherited.is_some() { change::Touched::default() } else { change::touched(case) },
             case,

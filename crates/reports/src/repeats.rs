@@ -217,6 +217,9 @@ pub fn combine(outcomes: Vec<Result<FileReport, ReadError>>, options: &Options) 
         reading.runners.push(runner);
         reading.sources.push(Source { path, runner, results: start..reading.results.len() });
     }
+    for unnamed in reading.results.iter_mut().filter(|result| result.name.is_empty()) {
+        unnamed.name = "(unnamed)".into();
+    }
     reading.runners.sort();
     reading.runners.dedup();
     reading.warnings.extend(names::warning(&reading.results));

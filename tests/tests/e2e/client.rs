@@ -135,7 +135,7 @@ async fn from_a_flake_to_a_lease_and_out_to_a_history_file() {
     stack.write("all.txt", "cart.total\n");
     stack.write("more.txt", "cart.total\ncart.tax\n");
     for (pr, (flags, code, words)) in (1..).zip([
-        ("", 1, "--ran-all"),
+        ("--job new", 1, "--ran-all"),
         ("--ran-all", 0, "@acme/cart"),
         ("--expect all.txt", 0, "1 excused"),
         ("--expect more.txt", 1, "cart.tax"),

@@ -41,11 +41,13 @@ fn history(stack: &Stack, seed: u64) -> Vec<Upload> {
 async fn assert_same_health(stack: &Stack, backtest: &Backtest, repo: &str) {
     let own = backtest.states().filter(|state| state.test.repo == repo);
     let expected: BTreeMap<_, _> =
-        own.map(|it| (it.test.id, (it.assessment.health, it.assessment.recent.pass_rate()))).collect();
+        own.map(|it| (it.test.id, (it.assessment.health, it.assessment.recent.pass_rate() as f32))).collect();
     let listed: Vec<flakeline_core::api::TestSummary> =
         from_value(stack.get(&format!("/v1/tests?repo={repo}")).await).unwrap();
-    let live =
-        listed.iter().filter(|it| expected.contains_key(&it.id)).map(|it| (it.id, (it.health, it.pass_rate)));
+    let live = listed
+        .iter()
+        .filter(|it| expected.contains_key(&it.id))
+        .map(|it| (it.id, (it.health, it.pass_rate as f32)));
     assert_eq!(live.collect::<BTreeMap<_, _>>(), expected, "{repo}");
 }
 

@@ -79,7 +79,8 @@ async fn the_embedded_stack_keeps_its_token_and_its_folder_to_itself() {
     stack.restart().await;
     assert_eq!(fs::read_to_string(stack.data_dir().join("admin-token")).unwrap().trim(), stack.token());
     assert!(!stack.logs().contains(stack.token()));
-    for line in stack.logs().lines() {
+    // The sign-in link is printed for the person at the terminal.
+    for line in stack.logs().lines().filter(|line| !line.starts_with("Sign in")) {
         assert!(serde_json::from_str::<serde_json::Value>(line).unwrap()["message"].is_string(), "{line}");
     }
 }

@@ -90,6 +90,8 @@ pub enum Refusal {
     NoLease,
     #[error("this test's quarantine is {0}")]
     WrongStatus(Status),
+    #[error("this test's lease has expired; use add to lease it anew")]
+    Expired,
     #[error("this test is already quarantined; use extend to give it longer")]
     AlreadyActive,
     #[error(
@@ -195,6 +197,7 @@ impl Decision<'_, '_> {
                 self.lease.owner = self.owner().ok();
                 Ok(self.enter(Rejected, Kind::Rejected))
             }
+            (_, Some(Status::Expired)) => Err(Refusal::Expired),
             (_, Some(status)) => Err(Refusal::WrongStatus(status)),
             (_, None) => Err(Refusal::NoLease),
         }

@@ -178,6 +178,8 @@ fn messages_that_differ_in_substance_do_not() {
         ("Expected total 128.40, received 142.00", "Expected total 128.40, received 128.41"),
         ("Total() = 41, want 42", "Total() = 40, want 42"),
         ("41 != 42", "-41 != 42"),
+        ("expected 1500000000 bytes, got 0", "expected 1600000000 bytes, got 0"),
+        ("found 3 rows instead of 4", "found 0 rows instead of 4"),
         ("expected 30s, got 60s", "expected 30s, got 90s"),
         ("expected 'sku1', got 'sku2'", "expected 'sku1', got 'sku3'"),
         ("Request failed with status code 503", "Request failed with status code 500"),

@@ -133,8 +133,11 @@ impl<'a> Scan<'a> {
             return true;
         }
         if digits(word) == word.len() {
-            // Seconds, milliseconds, microseconds or nanoseconds since 1970, from 2014 to 2036.
-            return matches!(word.len(), 10 | 13 | 16 | 19) && (&b"14"[..]..&b"21"[..]).contains(&&word[..2]);
+            // Seconds, milliseconds, microseconds or nanoseconds since 1970, from 2014 to 2036. Ten digits
+            // may as well be a size or a sum that was compared.
+            let has_length =
+                matches!(word.len(), 13 | 16 | 19) || word.len() == 10 && self.numbers != Numbers::Values;
+            return has_length && (&b"14"[..]..&b"21"[..]).contains(&&word[..2]);
         }
         let changes = word.windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
         let short_id = if self.numbers == Numbers::Values { 7 } else { 6 };

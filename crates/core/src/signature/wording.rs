@@ -62,8 +62,18 @@ pub(super) fn starts_error(line: &str) -> bool {
 
 /// Whether the line sets an expected value against an actual one.
 pub(super) fn compares(line: &str, in_assertion: bool) -> bool {
-    const ANYWHERE: &[&str] =
-        &["expected", "expect", "expecting", "want", "wanted", "actual", "assert", "assertion", "mismatch"];
+    const ANYWHERE: &[&str] = &[
+        "expected",
+        "expect",
+        "expecting",
+        "want",
+        "wanted",
+        "actual",
+        "assert",
+        "assertion",
+        "mismatch",
+        "instead",
+    ];
     const IN_ASSERTION: &[&str] =
         &["got", "received", "but", "should", "equal", "equals", "than", "be", "differ", "found", "was"];
     names_a_value(line)

@@ -210,3 +210,30 @@ fn the_same_name_in_another_repository_is_unrelated() {
     let verdict = ci.total(with(pr(1), json!({"repo": "acme/other"})), "f");
     assert!(!verdict.passed && verdict.failures[0].label != Label::KnownFlakyTest);
 }
+
+#[test]
+fn an_outage_that_fills_a_small_shard_makes_nothing_flaky() {
+    let mut ci = Ci::stable();
+    for (attempt, attempts) in [(1, "f"), (2, "p")] {
+        let results = ["total", "tax", "tip", "fee"].map(|name| test(name, attempts));
+        ci.run(json!({"shard": "1/40", "commit": "a", "id": 1, "attempt": attempt}), results.into());
+    }
+    assert_eq!((ci.health(), ci.lease()), (Stable, None));
+}
+
+#[test]
+fn red_runs_that_all_stop_early_do_not_become_the_usual_number_of_tests() {
+    let mut ci = Ci::quarantined();
+    for _ in 0..12 {
+        ci.run(json!({}), vec![test("tax", "n")]);
+    }
+    assert!(ci.run(pr(1), vec![test("total", "f")]).obstacles[0].contains("usually runs 2"));
+}
+
+#[test]
+fn failures_in_a_row_count_in_whatever_order_they_finish() {
+    let mut ci = Ci::quarantined();
+    let mut runs = [(); 5].map(|()| ci.upload(pr(1), vec![test("total", "f"), test("tax", "p")]));
+    runs.reverse();
+    assert!(!runs.map(|upload| ci.gate(upload).passed)[4]);
+}

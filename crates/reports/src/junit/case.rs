@@ -67,6 +67,11 @@ impl<R: BufRead> Reader<'_, R> {
         self.output.clear();
         let mut body = None;
         self.case_body(&mut body)?;
+        // pytest leaves this of the test during which it was interrupted.
+        if result.name.is_empty() && body.is_none() && status == Status::Plain(AttemptOutcome::Passed) {
+            self.report.stop(|| "a test was begun, and has no name or result".to_owned());
+            return Ok(());
+        }
         match body {
             None if status != Status::Plain(AttemptOutcome::Failed) => {}
             body => self.judge(&mut result, status, body.unwrap_or_default()),

@@ -159,3 +159,11 @@ fn a_shard_number_is_no_part_of_identity() {
         |name| read(&suite(&format!("name='{name}'"), "<testcase classname='Cart' name='a'/>")).results;
     assert_eq!(in_shard("shard 1 of 4"), in_shard("shard 3 of 4"));
 }
+
+#[test]
+fn a_case_without_a_name_is_an_interruption_unless_it_failed() {
+    let reading = read(&suite("name='pytest'", "<testcase name='a'/><testcase time='0.000'/>"));
+    assert_eq!(outcomes(&reading), ["a passed"]);
+    assert!(reading.stopped_early.is_some());
+    assert_eq!(outcomes(&read(&suite("", "<testcase><failure/></testcase>"))), ["(unnamed) failed"]);
+}

@@ -72,7 +72,10 @@ async fn five_hundred_tests_broken_by_one_commit_are_one_alert_that_a_replay_doe
     slack.change(|it| it.faults.push_back(Fault::Error("internal_error")));
     ci::flake(&stack, &["test_last"]).await;
     slack.hears(&["proposed", "test_last"]).await;
-    assert_eq!(slack.messages().len(), 2, "{:#?}", slack.messages());
+    // Until the third red run it looks like an incident, which is told if that run is slow to come.
+    let (incidents, others): (Vec<_>, Vec<_>) =
+        slack.messages().into_iter().partition(|message| message.text().contains("*Incident*"));
+    assert!(incidents.len() <= 1 && others.len() == 2, "{incidents:#?} {others:#?}");
     assert!(stack.logs().contains("channel_is_archived"));
 }
 
