@@ -12,9 +12,9 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use crate::report::{rate, timed};
-use crate::workload::monorepo;
+use crate::workload;
 
-const EVENTS: u64 = 10_000_000;
+const EVENTS: u64 = 2_000_000;
 const COLUMNS: &str = "repo LowCardinality(String), branch LowCardinality(String), commit String, run String,
     job LowCardinality(String), at Int64, suite String, name String, outcome LowCardinality(String),
     duration_ms UInt32, message String, trace String";
@@ -55,7 +55,7 @@ pub async fn insert(stack: &Stack, table: &str, lines: bytes::Bytes) {
 /// Millions of results a second: from the first event produced, and again when the topic is full beforehand.
 pub async fn kafka_engine(stack: &Stack, kafka: &Kafka, seed: u64) -> (f64, f64) {
     let uploads: Vec<_> =
-        monorepo(seed, 100_000, EVENTS).uploads().map(|upload| json_lines(&upload)).collect();
+        workload::uploads(seed, 100_000, EVENTS).map(|upload| json_lines(&upload)).collect();
     let events = uploads.iter().flatten().filter(|&&byte| byte == b'\n').count() as u64;
     let mut config = ClientConfig::new();
     let brokers = kafka.brokers().join(",");
@@ -79,7 +79,11 @@ pub async fn kafka_engine(stack: &Stack, kafka: &Kafka, seed: u64) -> (f64, f64)
     };
     let stored = async |name: &str, least: u64| {
         let count = format!("SELECT count() FROM {name}");
-        let enough = async || stack.sql(&count).await.parse().ok().filter(|&stored: &u64| stored >= least);
+        let enough = async || {
+            // Asking more often would take time from the engine.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            stack.sql(&count).await.parse().ok().filter(|&stored: &u64| stored >= least)
+        };
         eventually("the Kafka engine to store the events", enough).await
     };
     config.set("compression.type", "lz4").set("linger.ms", "50").set("batch.num.messages", "100000");

@@ -10,7 +10,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::load::Sender;
 use crate::report::{Timings, figure, rate, ratio, timed};
-use crate::workload::{Body, Expected, POLICY, junit, monorepo, trunk};
+use crate::workload::{self, Body, Expected, POLICY, junit, trunk};
 use crate::{Options, baselines};
 
 /// It has no build for Python 3.15, which is why `.python-version` says 3.14.
@@ -130,7 +130,7 @@ pub async fn backtest(options: &Options) {
     std::fs::write(&policy, POLICY).expect("a file");
     let mut file = std::io::BufWriter::new(std::fs::File::create(&history).expect("a file"));
     let mut results = 0;
-    for upload in monorepo(options.seed, 100_000, 10_000_000).uploads() {
+    for upload in workload::uploads(options.seed, 100_000, 10_000_000) {
         results += upload.results.len() as u64;
         serde_json::to_writer(&mut file, &upload).expect("room on the disk");
         writeln!(file).expect("room on the disk");

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use flakeline_core::time::HOUR;
+use flakeline_core::upload::Run;
 use flakeline_tests::faults::Trial;
+use rayon::prelude::*;
 
 use crate::Options;
 use crate::load::Pace;
-use crate::pipeline::{Cluster, HALF_LOAD};
+use crate::pipeline::Cluster;
 use crate::report::{figure, rate};
-use crate::workload::{Expected, POLICY, monorepo, pack};
+use crate::workload::{Expected, POLICY, now, pack, uploads};
 
 pub async fn faults(options: &Options) {
     let trial = Trial {
@@ -22,22 +25,26 @@ pub async fn faults(options: &Options) {
     figure(&format!("{} faults changed nothing", trial.faults), format!("{:?}", trial.run().await));
 }
 
-/// One stretch of history is packed at a time, so the load pauses between stretches.
+/// Each stretch sends the same results again, as later runs of other commits.
 pub async fn soak(options: &Options) {
-    const STRETCHES: u64 = 10;
-    const SECONDS: u64 = 120;
+    const STRETCHES: u32 = 20;
+    const SECONDS: u64 = 60;
+    let start = now() - HOUR * 23;
+    let history = pack(uploads(options.seed, 100_000, options.full_load / 2 * SECONDS));
     let mut cluster = Cluster::start(POLICY).await;
-    let results = HALF_LOAD as u64 * SECONDS;
-    let mut uploads = monorepo(options.seed, 100_000, results * STRETCHES * 11 / 10).uploads();
     let mut expected = Expected::default();
     for stretch in 1..=STRETCHES {
-        let mut taken = 0;
-        let bodies = pack(uploads.by_ref().map_while(|upload| {
-            taken += upload.results.len() as u64;
-            (taken <= results).then_some(upload)
-        }));
-        let sent =
-            cluster.sender.send(&bodies, Pace { results_a_second: Some(HALF_LOAD), ..Pace::ALL }).await;
+        let anew = |run: &mut Run| {
+            run.at = start + HOUR * stretch + run.at.since(start) / 24;
+            for label in [&mut run.id, &mut run.commit].into_iter().chain(&mut run.pr) {
+                *label = format!("{stretch}0{label}").into();
+            }
+        };
+        let bodies: Vec<_> = history.par_iter().map(|body| body.again(anew)).collect();
+        let sent = cluster
+            .sender
+            .send(&bodies, Pace { results_a_second: Some(options.full_load / 2), ..Pace::ALL })
+            .await;
         rate(&format!("stretch {stretch} of {STRETCHES}"), sent.results(), sent.took);
         expected.add(&bodies);
         let usage = ["collector", "scorer", "classifier", "notifier"].map(|name| {

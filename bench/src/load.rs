@@ -28,7 +28,7 @@ pub struct Pace {
     /// Nothing more is sent after this.
     pub longest: Duration,
     /// None for as fast as the system takes them.
-    pub results_a_second: Option<f64>,
+    pub results_a_second: Option<u64>,
 }
 
 impl Pace {
@@ -89,7 +89,9 @@ impl Sender {
         let start = Instant::now();
         let mut before = 0;
         let uploads = bodies.iter().take_while(|_| start.elapsed() < pace.longest).map(|body| {
-            let due = pace.results_a_second.map(|rate| start + Duration::from_secs_f64(before as f64 / rate));
+            let due = pace
+                .results_a_second
+                .map(|rate| start + Duration::from_secs_f64(before as f64 / rate as f64));
             before += body.results;
             async move {
                 if let Some(due) = due {

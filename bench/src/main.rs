@@ -52,6 +52,9 @@ struct Options {
     /// How long the sustained load lasts
     #[arg(long, default_value_t = 60)]
     seconds: u64,
+    /// Results a second. A quarter more is packed for `cluster`, and `latency` and `soak` send half
+    #[arg(long, default_value_t = 2_000_000)]
+    full_load: u64,
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }

@@ -12,13 +12,8 @@ use flakeline_tests::{Stack, eventually, scratch, server_binary};
 
 use crate::load::{Pace, Sender};
 use crate::report::{Timings, figure, rate, ratio, timed};
-use crate::workload::{Body, Expected, POLICY, monorepo, now, pack};
+use crate::workload::{self, Body, Expected, POLICY, monorepo, now, pack, take_results};
 use crate::{Options, baselines};
-
-/// Enough is packed for this many results a second.
-const MOST_A_SECOND: u64 = 5_000_000;
-/// Half of the load that the system is meant to carry.
-pub const HALF_LOAD: f64 = 1_000_000.0;
 
 /// One of each service, on servers of their own.
 pub struct Cluster {
@@ -49,7 +44,7 @@ impl Cluster {
 }
 
 pub async fn sustained(options: &Options) {
-    let bodies = pack(monorepo(options.seed, 100_000, MOST_A_SECOND * options.seconds).uploads());
+    let bodies = pack(workload::uploads(options.seed, 100_000, options.full_load * 5 / 4 * options.seconds));
     let cluster = Cluster::start(POLICY).await;
     let warm_up = cluster.warm_up().await;
     let sent = cluster
@@ -110,7 +105,7 @@ pub fn probe(
 pub async fn latency(options: &Options) {
     const PROBES: usize = 200;
     const REPO: &str = "bench/probes";
-    let bodies = pack(monorepo(options.seed, 100_000, HALF_LOAD as u64 * options.seconds).uploads());
+    let bodies = pack(workload::uploads(options.seed, 100_000, options.full_load / 2 * options.seconds));
     let cluster = Cluster::start(&format!("{POLICY}min_budget = {PROBES}\n")).await;
     let sender = &cluster.sender;
     sender.send(&pack((0..5).map(|run| probe(REPO, run, 0..PROBES, None))), Pace::ALL).await;
@@ -132,7 +127,8 @@ pub async fn latency(options: &Options) {
         assert!(verdict.expect("a verdict").passed, "after {took:?}, the gate did not see the lease");
         took
     };
-    let load = sender.send(&bodies, Pace { longest, results_a_second: Some(HALF_LOAD), ..Pace::ALL });
+    let load =
+        sender.send(&bodies, Pace { longest, results_a_second: Some(options.full_load / 2), ..Pace::ALL });
     let (sent, timings) = tokio::join!(load, futures_util::future::join_all((0..PROBES).map(ask)));
     rate("load", sent.results(), sent.took);
     Timings(timings).print("upload until the gate excuses under the new lease", 99);
@@ -140,7 +136,7 @@ pub async fn latency(options: &Options) {
 
 pub async fn small_uploads(options: &Options) {
     const TESTS: usize = 50;
-    const MOST_UPLOADS_A_SECOND: u64 = 6000;
+    const MOST_UPLOADS_A_SECOND: u64 = 4000;
     let as_small_jobs = |upload: Upload| {
         let slices = upload.results.as_chunks::<TESTS>().0.iter().enumerate().map(|(index, results)| {
             let run = Run { job: format!("{}-{index}", upload.run.job).into(), ..upload.run.clone() };
@@ -148,8 +144,9 @@ pub async fn small_uploads(options: &Options) {
         });
         slices.collect::<Vec<_>>()
     };
-    let plan = monorepo(options.seed, 100_000, MOST_UPLOADS_A_SECOND * TESTS as u64 * options.seconds);
-    let bodies = pack(flakeline_synth::Plan { outages: 0, ..plan }.uploads().flat_map(as_small_jobs));
+    let results = MOST_UPLOADS_A_SECOND * TESTS as u64 * options.seconds;
+    let plan = flakeline_synth::Plan { outages: 0, ..monorepo(options.seed, 100_000, results) };
+    let bodies = pack(take_results(plan.uploads(), results).flat_map(as_small_jobs));
     let cluster = Cluster::start(POLICY).await;
     let warm_up = cluster.warm_up().await;
     let longest = Duration::from_secs(options.seconds);
@@ -174,7 +171,7 @@ pub async fn small_uploads(options: &Options) {
 
 pub async fn memory(options: &Options) {
     const TESTS: usize = 1_000_000;
-    let bodies = pack(monorepo(options.seed, TESTS, 60 * TESTS as u64).uploads());
+    let bodies = pack(workload::uploads(options.seed, TESTS, 40 * TESTS as u64));
     let (before, after) = bodies.split_at(bodies.len() - 1);
     let mut cluster = Cluster::start(POLICY).await;
     let sent = cluster.sender.send(before, Pace::ALL).await;

@@ -10,7 +10,7 @@ use flakeline_tests::{Stack, eventually};
 use crate::Options;
 use crate::load::{Pace, Sender};
 use crate::report::{Timings, figure};
-use crate::workload::{Body, POLICY, REPO, monorepo, pack};
+use crate::workload::{self, Body, POLICY, REPO, pack};
 
 const STORED: u64 = 1_000_000_000;
 /// So many go through the pipeline. The rest are copies of their rows, as other runs on earlier days.
@@ -21,7 +21,7 @@ const PAGES: [&str; 6] =
 
 pub async fn run(options: &Options) {
     let mut reds = Vec::new();
-    let uploads = monorepo(options.seed, 100_000, SENT).uploads().inspect(|upload| {
+    let uploads = workload::uploads(options.seed, 100_000, SENT).inspect(|upload| {
         if upload.run.pr.is_some() && Totals::of(&upload.results).failed > 0 {
             reds.insert(0, (Request::new(upload, gate::Options::default()), Body::of(upload)));
             reds.truncate(RUNS + 1);

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use flakeline_core::id::{JobRunId, TestId};
 use flakeline_core::time::{HOUR, Time};
-use flakeline_core::upload::{Attempt, AttemptOutcome, Outcome, Upload};
+use flakeline_core::upload::{Attempt, AttemptOutcome, Outcome, Run, Upload};
 use flakeline_core::wire::Packed;
 use flakeline_synth::Plan;
 use quick_xml::escape::escape;
@@ -17,10 +17,22 @@ pub const REPO: &str = "acme/shop";
 pub const POLICY: &str = "[quarantine]\nmode = 'auto'\ndefault_owner = '@acme/platform'\n";
 
 /// About how many times each test runs for a change: on its pull request, on trunk, and in re-runs.
-const RUNS_PER_CHANGE: u64 = 3;
+const RUNS_PER_CHANGE: u64 = 4;
 
 pub fn now() -> Time {
     SystemTime::now().into()
+}
+
+/// Just over `results` results.
+pub fn uploads(seed: u64, tests: usize, results: u64) -> impl Iterator<Item = Upload> {
+    take_results(monorepo(seed, tests, results).uploads(), results)
+}
+
+pub fn take_results(uploads: impl Iterator<Item = Upload>, results: u64) -> impl Iterator<Item = Upload> {
+    uploads.scan(0, move |taken, upload| {
+        let before = std::mem::replace(taken, *taken + upload.results.len() as u64);
+        (before < results).then_some(upload)
+    })
 }
 
 /// At least `results` results. All are under a day old, so they are leased, triaged and told of as live ones are.
@@ -57,7 +69,7 @@ pub struct Body {
 impl Body {
     pub fn of(upload: &Upload) -> Body {
         Body {
-            bytes: zstd::bulk::compress(&Packed::new(upload).encode(), 1).expect("a valid level").into(),
+            bytes: bytes_of(&Packed::new(upload)),
             results: upload.results.len() as u64,
             failures: upload.results.iter().filter(|result| result.outcome() >= Outcome::Flaky).count()
                 as u64,
@@ -65,6 +77,19 @@ impl Body {
             first: upload.run.test_id(&upload.results[0]),
         }
     }
+
+    /// The same results, from another run.
+    pub fn again(&self, change: impl Fn(&mut Run)) -> Body {
+        let encoded = zstd::decode_all(&*self.bytes).expect("it was compressed here");
+        let mut packed = Packed::decode(&encoded).expect("it was encoded here");
+        change(&mut packed.head.run);
+        Body { bytes: bytes_of(&packed), job_run: packed.head.run.job_run(), ..*self }
+    }
+}
+
+fn bytes_of(packed: &Packed) -> Bytes {
+    // The copy has no room to spare.
+    Bytes::copy_from_slice(&zstd::bulk::compress(&packed.encode(), 1).expect("a valid level"))
 }
 
 /// Packs uploads before the clock starts: that is the CI jobs' work, not the servers'.

@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use flakeline_core::event::{Body, Findings, Input, TriageEvent};
-use flakeline_core::suite::Suite;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{Codec, DecodeError};
@@ -57,7 +56,7 @@ macro_rules! event {
 }
 
 event!(Input, ["input.avsc"], |input| match &input.body {
-    Body::Batch(batch) => 512 + batch.suites.iter().map(Suite::weight).sum::<usize>(),
+    Body::Batch(batch) => 512 + batch.section.weight() + 4096 * batch.failures.len(),
     _ => 512,
 });
 event!(Findings, ["findings.avsc"], |findings| 2048 * findings.findings.len());

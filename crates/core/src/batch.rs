@@ -1,18 +1,20 @@
 //! Cuts an upload into batches: one shard's tests each, small enough for a message.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::failure::{Failure, measure_spread};
-use crate::id::{SHARDS, UploadId, partition_of, shard_of};
-use crate::suite::{Code, Suite};
+use crate::id::{UploadId, partition_of};
+use crate::lineup::{self, Opened, damaged, too_large};
+use crate::section::{Code, Section};
 use crate::time::{DAY, Time};
-use crate::upload::{MAX_MESSAGE_BYTES, Outcome, Run, Totals, Upload, keep_both_ends};
-use crate::wire::{Malformed, Packed};
+use crate::upload::{Attempt, MAX_MESSAGE_BYTES, Outcome, Run, Totals, Upload, keep_both_ends};
+use crate::wire::{MAX_BODY_BYTES, Malformed, Packed};
 
-/// A batch is closed at this size. With one more suite and its run, it stays under the log's 8 MiB.
-const BATCH_BYTES: usize = 2 << 20;
-const MAX_SUITE_BYTES: usize = 3 << 20;
+/// Of an upload's lineups, and the copies of its changed files.
+const MAX_UNPACKED_BYTES: usize = 4 * MAX_BODY_BYTES;
 const MAX_LABEL_BYTES: usize = 1024;
 const MAX_TAGS: usize = 100;
 /// More are cut rather than refused: they only inform triage.
@@ -31,7 +33,7 @@ pub struct Batch {
     pub totals: Totals,
     pub errors: Vec<String>,
     pub stopped_early: Option<String>,
-    pub suites: Vec<Suite>,
+    pub section: Section,
     pub failures: Vec<Failure>,
     /// Stored results under new names. They only propose, and notify nobody.
     pub carried: bool,
@@ -43,80 +45,58 @@ impl Batch {
     }
 
     pub fn results(&self) -> usize {
-        self.suites.iter().map(|suite| suite.outcomes.len()).sum()
+        self.section.outcomes.len()
     }
 
     /// Whether its parts agree with each other, as they do when [`split`] made it.
     pub fn is_whole(&self) -> bool {
-        let failing = self.suites.iter().flat_map(Suite::codes).filter(|code| code.has_failure()).count();
-        u32::from(self.shard) < SHARDS
-            && self.suites.iter().all(Suite::is_whole)
-            && failing == self.failures.len()
+        self.section.open().is_ok_and(|opened| opened.shard == self.shard)
+            && self.section.codes().filter(|code| code.has_failure()).count() == self.failures.len()
+    }
+
+    pub(crate) fn lineup(&self) -> Arc<Opened> {
+        self.section.open().expect("a batch is checked before it is scored")
     }
 }
 
-/// Validates an upload and cuts it into at least one batch.
+/// Validates an upload and makes a batch of each of its sections.
 pub fn split(packed: Packed, now: Time) -> Result<Vec<Batch>, Malformed> {
-    let Packed { mut head, suites, failing } = packed;
+    let Packed { mut head, sections, failing } = packed;
     check_head(&mut head, now)?;
-    let mut failing = failing.into_iter();
-    let mut shards: Vec<Vec<Part>> = (0..SHARDS).map(|_| Vec::new()).collect();
-    let mut content = Content::default();
-    for suite in suites {
-        let failures = failures_in(&suite, &head.run, &mut failing)?;
-        let weight = suite.weight() + failures.iter().map(weight_of).sum::<usize>();
-        if weight > MAX_SUITE_BYTES {
-            return Err(Malformed(format!("results: one result is over {} MiB", MAX_SUITE_BYTES >> 20)));
+    let changed_files = std::mem::take(&mut head.run.changed_files);
+    let changed_bytes: usize = changed_files.iter().map(|path| size_of_val(path) + path.len()).sum();
+    let (mut failing, mut content, mut unpacked) = (failing.into_iter(), Content::default(), 0);
+    let mut parts: Vec<(u8, Section, Vec<Failure>)> = Vec::with_capacity(sections.len());
+    for section in sections {
+        let opened = section.open()?;
+        if parts.last().is_some_and(|part| part.0 > opened.shard) {
+            return Err(damaged());
         }
-        content.add(&suite, &failures);
-        let parts = &mut shards[usize::from(shard_of(&suite.suite))];
-        if parts.last().is_none_or(|part| part.weight > BATCH_BYTES) {
-            parts.push(Part::default());
+        let failures = content.add(&section, &opened, &head.run, &mut failing)?;
+        if section.weight() + failures.iter().map(weight_of).sum::<usize>() > lineup::MAX_BYTES {
+            return Err(too_large());
         }
-        let part = parts.last_mut().expect("one was just pushed");
-        part.weight += weight;
-        part.suites.push(suite);
-        part.failures.extend(failures);
+        unpacked += opened.weight + if failures.is_empty() { 0 } else { changed_bytes };
+        if unpacked > MAX_UNPACKED_BYTES {
+            return Err(Malformed("results: too many suites or tags; send them in parts".into()));
+        }
+        parts.push((opened.shard, section, failures));
     }
-    if shards.iter().all(Vec::is_empty) {
-        shards[0].push(Part::default());
-    }
-    measure_spread(&mut shards.iter_mut().flatten().flat_map(|part| &mut part.failures).collect::<Vec<_>>());
+    measure_spread(&mut parts.iter_mut().flat_map(|part| &mut part.2).collect::<Vec<_>>());
 
     let (upload, totals) = (content.upload_id(&head), head.whole.unwrap_or(content.totals));
-    let changed_files = std::mem::take(&mut head.run.changed_files);
-    let parts = (0..).zip(shards).flat_map(|(shard, parts)| parts.into_iter().map(move |part| (shard, part)));
-    let batches = (0..).zip(parts).map(|(index, (shard, part))| {
+    let batches = (0..).zip(parts).map(|(part, (shard, section, failures))| {
         let mut run = head.run.clone();
-        if index == 0 || !part.failures.is_empty() {
+        if part == 0 || !failures.is_empty() {
             run.changed_files.clone_from(&changed_files);
         }
         let (errors, stopped_early) = (std::mem::take(&mut head.errors), head.stopped_early.take());
-        let Part { suites, failures, .. } = part;
-        Batch {
-            run,
-            upload,
-            shard,
-            part: index,
-            totals,
-            errors,
-            stopped_early,
-            suites,
-            failures,
-            carried: false,
-        }
+        Batch { run, upload, shard, part, totals, errors, stopped_early, section, failures, carried: false }
     });
     Ok(batches.collect())
 }
 
-#[derive(Default)]
-struct Part {
-    suites: Vec<Suite>,
-    failures: Vec<Failure>,
-    weight: usize,
-}
-
-/// What the suites so far add up to.
+/// What the sections so far add up to.
 #[derive(Default)]
 struct Content {
     hash: u64,
@@ -124,23 +104,38 @@ struct Content {
 }
 
 impl Content {
-    fn add(&mut self, suite: &Suite, failures: &[Failure]) {
-        // Owners and files are left out: they come from the checkout, and the report is the same without them.
-        let texts = [suite.suite.as_str(), suite.variant.as_deref().unwrap_or(""), &suite.names];
-        let mut hash =
-            chain(0, texts.map(str::as_bytes).into_iter().chain([&*suite.outcomes, &suite.durations]));
-        for attempt in failures.iter().flat_map(|failure| &failure.attempts) {
-            hash = chain(
-                hash,
-                [attempt.signature.map_or(0, |signature| signature.id.0).to_le_bytes().as_slice()],
-            );
+    /// Returns the section's failures, whose attempts it takes from `failing`.
+    fn add(
+        &mut self,
+        section: &Section,
+        opened: &Opened,
+        run: &Run,
+        failing: &mut impl Iterator<Item = Vec<Attempt>>,
+    ) -> Result<Vec<Failure>, Malformed> {
+        let mut failures = Vec::new();
+        for ((suite, span), &names) in opened.spans().zip(&opened.hashes) {
+            let durations = &section.durations[span.start * 4..span.end * 4];
+            let mut hash = chain(names, [&section.outcomes[span.clone()], durations]);
+            if section.codes_in(span.clone()).any(Code::has_failure) {
+                for (case, _) in suite.cases().zip(section.codes_in(span)).filter(|it| it.1.has_failure()) {
+                    let failure = Failure::new(suite.info(run, &case), failing.next().ok_or_else(damaged)?);
+                    if failure.outcome < Outcome::Flaky {
+                        return Err(damaged());
+                    }
+                    for attempt in &failure.attempts {
+                        let signature = attempt.signature.map_or(0, |signature| signature.id.0);
+                        hash = chain(hash, [signature.to_le_bytes().as_slice()]);
+                    }
+                    self.totals.failed += u32::from(failure.outcome == Outcome::Failed);
+                    failures.push(failure);
+                }
+            }
+            // A sum, so that the order in which report files were named does not matter.
+            self.hash = self.hash.wrapping_add(hash);
         }
-        // A sum, so that the order in which report files were named does not matter.
-        self.hash = self.hash.wrapping_add(hash);
-        self.totals.executed += suite.codes().filter(|&code| code != Code::SKIPPED).count() as u32;
-        self.totals.failed +=
-            failures.iter().filter(|failure| failure.outcome == Outcome::Failed).count() as u32;
-        self.totals.duration_ms += suite.durations_ms().map(i64::from).sum::<i64>();
+        self.totals.executed += section.codes().filter(|&code| code != Code::SKIPPED).count() as u32;
+        self.totals.duration_ms += section.durations_ms().map(i64::from).sum::<i64>();
+        Ok(failures)
     }
 
     fn upload_id(&self, head: &Upload) -> UploadId {
@@ -153,28 +148,6 @@ impl Content {
 /// Hashes the parts in order, onto `seed`.
 pub(crate) fn chain<'a>(seed: u64, parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
     parts.into_iter().fold(seed, |hash, part| xxh3_64_with_seed(part, hash))
-}
-
-fn failures_in(
-    suite: &Suite,
-    run: &Run,
-    failing: &mut impl Iterator<Item = Vec<crate::upload::Attempt>>,
-) -> Result<Vec<Failure>, Malformed> {
-    let damaged = || Malformed("results: the columns of a suite disagree".into());
-    if !suite.is_whole() {
-        return Err(damaged());
-    }
-    if suite.names.starts_with('\0') || suite.names.contains("\0\0") {
-        return Err(Malformed(format!("results[].name: must not be empty (in suite {:?})", suite.suite)));
-    }
-    if !suite.codes().any(Code::has_failure) {
-        return Ok(Vec::new());
-    }
-    let failure_of = |case: crate::suite::Case<'_>| {
-        let failure = Failure::new(suite.info(run, &case), failing.next().ok_or_else(damaged)?);
-        if failure.outcome >= Outcome::Flaky { Ok(failure) } else { Err(damaged()) }
-    };
-    suite.cases().filter(|case| case.code.has_failure()).map(failure_of).collect()
 }
 
 pub(crate) fn weight_of(failure: &Failure) -> usize {

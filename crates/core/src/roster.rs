@@ -48,12 +48,9 @@ impl Listing {
     /// Milliseconds for each executed test, in the roster's order.
     pub fn durations(&self, batch: &Batch) -> Vec<u32> {
         let mut durations = vec![0u32; self.executed.tests.len()];
-        let mut slots = self.slots.iter();
-        for suite in &batch.suites {
-            for (duration, &slot) in suite.durations_ms().zip(&mut slots) {
-                if let Some(total) = durations.get_mut(slot as usize) {
-                    *total = total.saturating_add(duration);
-                }
+        for (duration, &slot) in batch.section.durations_ms().zip(&self.slots) {
+            if let Some(total) = durations.get_mut(slot as usize) {
+                *total = total.saturating_add(duration);
             }
         }
         durations
@@ -90,11 +87,11 @@ impl Catalogue {
         }
         let (mut cases, mut changed, mut rewritten) =
             (Vec::with_capacity(batch.results()), Vec::new(), false);
-        for suite in &batch.suites {
+        for (suite, span) in batch.lineup().spans() {
             let variant = batch.run.variant_of(suite.variant.as_deref());
             let shared = suite.file.iter().chain(&suite.owner).chain(&suite.tags);
             let shared = chain(1, shared.map(|text| text.as_bytes()));
-            for case in suite.cases() {
+            for (case, code) in suite.cases().zip(batch.section.codes_in(span)) {
                 let test = TestId::of(&batch.run.repo, &suite.suite, case.name, variant.as_deref());
                 let details = if on_trunk { shared.wrapping_add(case.line.unwrap_or(0).into()) } else { 0 };
                 let known = self.details.get(&test).copied();
@@ -103,7 +100,7 @@ impl Catalogue {
                     self.details.insert(test, details);
                     changed.push(suite.info(&batch.run, &case));
                 }
-                cases.push((test, case.code.is_execution()));
+                cases.push((test, code.is_execution()));
             }
         }
         // A cached listing vouches that its details are the stored ones, which a rewrite makes untrue.
@@ -128,14 +125,10 @@ impl Catalogue {
 }
 
 fn listing_key(batch: &Batch, on_trunk: bool) -> u64 {
-    let mut key = chain(on_trunk.into(), batch.run.variant.iter().map(|variant| variant.as_bytes()));
-    for suite in &batch.suites {
-        key = chain(key, suite.identity());
-        for (index, _) in suite.codes().enumerate().filter(|(_, code)| !code.is_execution()) {
-            key = chain(key, [index.to_le_bytes().as_slice()]);
-        }
-    }
-    key
+    let variant = batch.run.variant.iter().map(|variant| variant.as_bytes());
+    let key = chain(on_trunk.into(), variant.chain([batch.section.lineup.as_bytes()]));
+    let idle = batch.section.codes().enumerate().filter(|(_, code)| !code.is_execution());
+    idle.fold(key, |key, (index, _)| chain(key, [index.to_le_bytes().as_slice()]))
 }
 
 fn listing_of(cases: &[(TestId, bool)]) -> Listing {

@@ -14,7 +14,7 @@ use crate::ledger::{Execution, JobHistory, Ledger, Mark, Posting, Spot};
 use crate::origin::{Origin, Place};
 use crate::policy::Policy;
 use crate::roster::{Catalogue, Listed, Roster};
-use crate::suite::{Code, Suite};
+use crate::section::Code;
 use crate::test::{TestInfo, TestState};
 use crate::time::{DAY, Time};
 use crate::transition::Journal;
@@ -331,14 +331,16 @@ fn passed_variants(batch: &Batch, test: &TestInfo) -> Vec<Text> {
     if test.variant.is_none() {
         return Vec::new();
     }
-    let passed =
-        |suite: &Suite| suite.cases().any(|case| case.code == Code::PASSED && case.name == test.name);
-    let siblings = batch.suites.iter().filter(|suite| suite.suite == test.suite);
-    let mut variants: Vec<_> = siblings
-        .filter_map(|suite| Some((suite, batch.run.variant_of(suite.variant.as_deref())?)))
-        .filter(|(suite, variant)| Some(variant) != test.variant.as_ref() && passed(suite))
-        .map(|(_, variant)| variant)
-        .collect();
+    let lineup = batch.lineup();
+    let mut variants = Vec::new();
+    for (suite, span) in lineup.spans().filter(|(suite, _)| suite.suite == test.suite) {
+        let mut cases = suite.cases().zip(batch.section.codes_in(span));
+        let variant = batch.run.variant_of(suite.variant.as_deref());
+        if variant != test.variant && cases.any(|(case, code)| code == Code::PASSED && case.name == test.name)
+        {
+            variants.extend(variant);
+        }
+    }
     variants.sort_unstable();
     variants.dedup();
     variants

@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 
-use crate::Text;
-use crate::suite::{Code, Suite};
+use crate::id::{SHARDS, shard_of};
+use crate::lineup::Lineup;
+use crate::section::{Code, Section};
+use crate::suite::Suite;
 use crate::upload::{Attempt, Evidence, TestResult, Upload};
 
 pub const CONTENT_TYPE: &str = "application/vnd.flakeline.upload.v1";
@@ -11,18 +13,20 @@ pub const CONTENT_TYPE: &str = "application/vnd.flakeline.upload.v1";
 /// The most bytes of a body, once decompressed. The client splits an upload well below it.
 pub const MAX_BODY_BYTES: usize = 128 << 20;
 
-/// The most that one may take in a body, and all of them in memory: an empty one is 9 bytes, and unpacks to 200.
-const MAX_SUITE_BYTES: usize = 4 << 20;
-const MAX_UNPACKED_BYTES: usize = 2 * MAX_BODY_BYTES;
+/// Several times what the largest body needs.
+const MAX_SECTIONS: usize = 1024;
 
-/// A [`Suite`] is closed at about this size, failures included, so that messages can be cut between suites.
+/// A [`Suite`] is closed at about this size, failures included, so that sections can be cut between suites.
 const SUITE_BYTES: usize = 256 << 10;
+/// A [`Section`] is closed at this size, which leaves a message room for one more suite.
+const SECTION_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Packed {
     /// The upload without its results.
     pub head: Upload,
-    pub suites: Vec<Suite>,
+    /// In the order of their shards; at least one.
+    pub sections: Vec<Section>,
     /// The attempts of each case that has a failure, in the order of the cases.
     pub failing: Vec<Vec<Attempt>>,
 }
@@ -32,7 +36,17 @@ pub struct Packed {
 struct Frame<'a> {
     head: &'a str,
     failing: &'a str,
-    suites: &'a [Suite],
+    sections: &'a [Section],
+}
+
+/// A section that is being filled.
+#[derive(Default)]
+struct Draft {
+    suites: Vec<Suite>,
+    outcomes: Vec<u8>,
+    durations: Vec<u8>,
+    failing: Vec<Vec<Attempt>>,
+    weight: usize,
 }
 
 /// Why a body is no upload. Names the field where there is one.
@@ -54,19 +68,15 @@ impl Packed {
             stopped_early: upload.stopped_early.clone(),
             whole: upload.whole,
         };
-        let mut packed = Packed { head, suites: Vec::new(), failing: Vec::new() };
-        let mut open_bytes = 0;
-        for result in results {
-            if open_bytes > SUITE_BYTES || !packed.suites.last().is_some_and(|suite| suite.fits(result)) {
-                packed.suites.push(Suite::starting_with(result));
-                open_bytes = 0;
-            }
-            let code = Code::of(result);
-            packed.suites.last_mut().expect("one was just pushed").push(result, code);
-            open_bytes += weight_of(result);
-            if code.has_failure() {
-                packed.failing.push(result.attempts.to_vec());
-            }
+        let mut packed = Packed { head, sections: Vec::new(), failing: Vec::new() };
+        let mut compressor = zstd::bulk::Compressor::new(1).expect("the level is valid");
+        for Draft { suites, outcomes, durations, failing, .. } in drafts_of(results) {
+            packed.sections.push(Section {
+                lineup: Lineup::of(&suites, &mut compressor),
+                outcomes,
+                durations,
+            });
+            packed.failing.extend(failing);
         }
         packed
     }
@@ -74,7 +84,7 @@ impl Packed {
     pub fn encode(&self) -> Vec<u8> {
         let head = serde_json::to_string(&self.head).expect("an upload is valid JSON");
         let failing = serde_json::to_string(&self.failing).expect("attempts are valid JSON");
-        postcard::to_vec(&Frame { head: &head, failing: &failing, suites: &self.suites })
+        postcard::to_vec(&Frame { head: &head, failing: &failing, sections: &self.sections })
             .expect("a vector grows as needed")
     }
 
@@ -82,26 +92,58 @@ impl Packed {
         let damaged = |error| Malformed(format!("not {CONTENT_TYPE}: {error}"));
         let ((head, failing, count), mut rest): ((&str, &str, usize), _) =
             postcard::take_from_bytes(body).map_err(damaged)?;
-        let (mut suites, mut unpacked) = (Vec::new(), 0);
-        for _ in 0..count {
-            let window = &rest[..rest.len().min(MAX_SUITE_BYTES)];
-            let (suite, after): (Suite, _) = postcard::take_from_bytes(window).map_err(damaged)?;
-            rest = &rest[window.len() - after.len()..];
-            unpacked += size_of::<Suite>() + suite.tags.len() * size_of::<Text>();
-            if unpacked > MAX_UNPACKED_BYTES {
-                return Err(Malformed("results: too many suites or tags; send them in parts".into()));
-            }
-            suites.push(suite);
+        if !(1..=MAX_SECTIONS).contains(&count) {
+            return Err(Malformed(format!("results: must be in 1 to {MAX_SECTIONS} sections")));
         }
-        Ok(Packed { head: from_json(head.as_bytes())?, suites, failing: from_json(failing.as_bytes())? })
+        let mut sections = Vec::with_capacity(count);
+        for _ in 0..count {
+            let section;
+            (section, rest) = postcard::take_from_bytes(rest).map_err(damaged)?;
+            sections.push(section);
+        }
+        Ok(Packed { head: from_json(head.as_bytes())?, sections, failing: from_json(failing.as_bytes())? })
     }
+}
+
+/// In the order of their shards; at least one.
+fn drafts_of<'a>(results: impl IntoIterator<Item = &'a TestResult>) -> Vec<Draft> {
+    let mut shards: [Vec<Draft>; SHARDS as usize] = Default::default();
+    let (mut shard, mut suite_bytes) = (0, 0);
+    for result in results {
+        let open = shards[shard].last().and_then(|draft| draft.suites.last());
+        let opens_suite = suite_bytes > SUITE_BYTES || !open.is_some_and(|suite| suite.fits(result));
+        if opens_suite {
+            (shard, suite_bytes) = (usize::from(shard_of(&result.suite)), 0);
+            if shards[shard].last().is_none_or(|draft| draft.weight > SECTION_BYTES) {
+                shards[shard].push(Draft::default());
+            }
+        }
+        let draft = shards[shard].last_mut().expect("one was pushed");
+        if opens_suite {
+            let suite = Suite::starting_with(result);
+            draft.weight += suite.weight_of_labels();
+            draft.suites.push(suite);
+        }
+        let (code, weight) = (Code::of(result), weight_of(result));
+        draft.suites.last_mut().expect("one was pushed").push(result);
+        draft.outcomes.push(code.0);
+        draft.durations.extend(result.duration_ms().to_le_bytes());
+        draft.failing.extend(code.has_failure().then(|| result.attempts.to_vec()));
+        draft.weight += weight;
+        suite_bytes += weight;
+    }
+    let drafts: Vec<_> = shards.into_iter().flatten().collect();
+    if drafts.is_empty() { vec![Draft::default()] } else { drafts }
 }
 
 /// About how many bytes a result takes in a body or a message, its suite's name aside.
 pub fn weight_of(result: &TestResult) -> usize {
     let evidence = result.attempts.iter().filter_map(|attempt| attempt.evidence.as_deref());
-    let failure =
-        if Code::of(result).has_failure() { 256 + result.suite.len() + result.name.len() } else { 0 };
+    let failure = if Code::of(result).has_failure() {
+        256 + result.suite.len() + result.name.len() + result.attempts.len() * 32
+    } else {
+        0
+    };
     result.name.len() + 10 + failure + evidence.map(Evidence::weight).sum::<usize>()
 }
 

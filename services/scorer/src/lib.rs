@@ -46,7 +46,8 @@ impl Worker for Scorer {
     const GROUP: &'static str = "scorer";
     const TOPIC: Topic = Topic::Results;
     const GAP: Duration = Duration::from_millis(200);
-    const BATCH_BYTES: usize = 64 << 20;
+    /// About a million results.
+    const BATCH_BYTES: usize = 24 << 20;
 
     fn check(input: &Input) -> Result<(), String> {
         match &input.body {

@@ -55,13 +55,13 @@ async fn each_bad_input_is_refused_or_set_aside_while_good_uploads_carry_on() {
         assert!(got == status && said.contains(words), "{got} {said}");
     }
 
-    // No head, no failures, and 14 million empty suites.
+    // No head, no failures, and 14 million empty sections.
     let hollow = [&[0, 0, 0x80, 0xbf, 0xd6, 0x06][..], &vec![0; 126_000_000]].concat();
     let packed =
         stack.request(Method::POST, "/v1/uploads").header("content-type", flakeline_core::wire::CONTENT_TYPE);
     let (got, said) =
         send(packed.header("content-encoding", "zstd").body(zstd::encode_all(&*hollow, 1).unwrap())).await;
-    assert!(got == 400 && said.contains("too many suites"), "{got} {said}");
+    assert!(got == 400 && said.contains("1024 sections"), "{got} {said}");
 
     let unknown_schema = [&[0xc3, 0x01][..], &[7; 20]].concat();
     let records = [b"garbage".to_vec(), unknown_schema].map(|payload| Record { partition: 3, payload });
