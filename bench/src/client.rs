@@ -61,13 +61,8 @@ pub async fn inspect(options: &Options) {
 
     let python = python_with_parser(dir.path()).await;
     let script = dir.path().join("parse.py");
-    let wrap = "import base64, json, sys, zlib
-data = base64.b64encode(zlib.compress(open(sys.argv[1], 'rb').read(), 0)).decode()
-json.dump({'test_results_files': [{'filename': 'report.xml', 'data': data}]}, open(sys.argv[1] + '.json', 'w'))";
-    // Its only entry point takes Codecov's envelope. That is made beforehand, and without compression.
-    run(command(&python).args(["-c", wrap]).arg(&report)).await.exits(0);
     let parse = "import sys, test_results_parser as parser
-print(len(parser.parse_raw_upload(open(sys.argv[1] + '.json', 'rb').read())[0][0]['testruns']))";
+print(len(parser.parse_junit_xml(open(sys.argv[1], 'rb').read()).testruns))";
     std::fs::write(&script, parse).expect("a file");
     let parse = async |_| drop(run(command(&python).arg(&script).arg(&report)).await.exits(0).says("100000"));
     let theirs = Timings::of(20, parse).await;

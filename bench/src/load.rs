@@ -32,7 +32,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub const ALL: Pace = Pace { at_once: 4, longest: Duration::MAX, results_a_second: None };
+    pub const ALL: Pace = Pace { at_once: 16, longest: Duration::MAX, results_a_second: None };
 }
 
 pub struct Sent<'a> {

@@ -21,7 +21,10 @@ pub const PASSWORD: &str = "only-for-tests";
 
 const POM: &str = include_str!("kafka/pom.xml");
 const CLUSTER_ID: &str = "Zmxha2VsaW5lLXRlc3RzAA";
-const JAVA_FLAGS: [&str; 4] = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"];
+const JAVA_FLAGS: [&str; 4] = ["-Xmx512m", "-XX:+UseSerialGC", JAVA_COMPILERS, "-XX:-UsePerfData"];
+/// Tests want a quick start. The benchmark wants Java's default, as a real broker has.
+const JAVA_COMPILERS: &str =
+    if cfg!(debug_assertions) { "-XX:TieredStopAtLevel=1" } else { "-XX:TieredStopAtLevel=4" };
 
 static CLASS_PATH: LazyLock<PathBuf> = LazyLock::new(|| fetch().join("*"));
 

@@ -108,8 +108,10 @@ impl<W: Worker> Consumer<'_, W> {
             };
             if !messages.is_empty() {
                 let is_full = messages.iter().map(|it| it.payload.len()).sum::<usize>() >= W::BATCH_BYTES;
-                next_batch = next_batch.max(Instant::now()) + if is_full { Duration::ZERO } else { W::GAP };
+                let start = Instant::now();
                 self.deliver(messages).await?;
+                let gap = (start.elapsed() * 3).clamp(W::GAP / 4, W::GAP);
+                next_batch = next_batch.max(start) + if is_full { Duration::ZERO } else { gap };
             }
         }
         Ok(())

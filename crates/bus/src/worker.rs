@@ -21,7 +21,8 @@ pub trait Worker: Send {
     type Event: Event;
     const GROUP: &'static str;
     const TOPIC: Topic;
-    /// The usual least time between batches. A few may come sooner after a lull, and full ones never wait.
+    /// The least time between batches under load. Quick ones wait down to a quarter of it, a few may come sooner
+    /// after a lull, and full ones never wait.
     const GAP: Duration = Duration::ZERO;
     /// A batch is closed once its messages reach this size.
     const BATCH_BYTES: usize = 16 << 20;

@@ -14,8 +14,8 @@ use rayon::prelude::*;
 use crate::{output, text_file};
 
 const MAX_LINE_BYTES: u64 = 1 << 30;
-/// Lines are parsed in parallel, about so many bytes of them at a time.
-const CHUNK_BYTES: usize = 2 << 20;
+/// Lines are parsed in parallel, about so many bytes of them at a time: several of a large job's uploads.
+const CHUNK_BYTES: usize = 32 << 20;
 
 pub struct Line<T = Upload> {
     /// From 1.

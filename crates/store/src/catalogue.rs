@@ -4,6 +4,7 @@ use clickhouse::Row;
 use flakeline_core::Text;
 use flakeline_core::api::{Sort, TestQuery};
 use flakeline_core::id::TestId;
+use flakeline_core::policy::Policy;
 use flakeline_core::test::{State, TestInfo, TestState};
 use flakeline_core::time::Time;
 use flakeline_core::transition::Transition;
@@ -49,11 +50,11 @@ impl From<InfoRow> for TestInfo {
 
 /// A page of the tests that a query may match.
 pub struct Search<'a> {
-    /// Its `repo`, `limit` and `offset` are ignored. `new` and `stable` match the tests of both.
+    /// Its `repo`, `limit` and `offset` are ignored. `new` and `stable` may match tests of the other.
     pub query: &'a TestQuery,
     /// None for all.
     pub repos: Option<&'a [Text]>,
-    pub default_owner: Option<&'a str>,
+    pub policy: &'a Policy,
     pub limit: u32,
     pub offset: u32,
     pub now: Time,
@@ -127,6 +128,13 @@ impl Search<'_> {
         };
         let with_state = format!("test IN (SELECT test FROM states WHERE {in_repos})");
         filters.extend(self.needs_state().then_some(with_state.as_str()));
+        // A roster that has run often enough rules out all its tests at once.
+        let unsettled = format!(
+            "test NOT IN (SELECT arrayJoin(tests) FROM rosters WHERE {in_repos} AND roster IN (
+                SELECT roster FROM results WHERE {in_repos} AND origin.place != 'change'
+                GROUP BY roster HAVING uniqExact(job_run) >= {{new_below:UInt32}}))"
+        );
+        filters.extend((self.query.state == Some(State::New)).then_some(unsettled.as_str()));
         let mut tests = format!("SELECT {INFO_COLUMNS} FROM catalogue FINAL WHERE {}", filters.join(" AND "));
         if !order.is_empty() || !state_filters.is_empty() {
             tests = format!(
@@ -156,7 +164,8 @@ impl Store {
             .param("named", text(&query.named))
             .param("id", text(&query.named).parse::<TestId>().map_or(0, |id| id.0))
             .param("owner", text(&query.owner))
-            .param("default_owner", search.default_owner.unwrap_or_default())
+            .param("default_owner", search.policy.quarantine.default_owner.as_deref().unwrap_or_default())
+            .param("new_below", search.policy.rules.new_below)
             .param("state", query.state.map_or("", State::name))
             .param("status", query.status.map_or("", |status| status.name()))
             .param("now", search.now.0)

@@ -109,10 +109,12 @@ impl Store {
 
     /// One waiter polls for all, and another takes over when it leaves.
     async fn poll_progress(&self) -> Result<std::convert::Infallible> {
-        let mut polled_at = self.seen.polled_at.lock().await;
+        let (mut polled_at, start) = (self.seen.polled_at.lock().await, Instant::now());
         loop {
             let beside_workers = self.seen.written_here.load(std::sync::atomic::Ordering::Relaxed);
-            let gap = if beside_workers { POLL_GAP_BESIDE_WORKERS } else { POLL_GAP };
+            // Workers that are far behind need ClickHouse more than this does.
+            let patient = (start.elapsed() / 5).clamp(POLL_GAP, POLL_GAP * 10);
+            let gap = if beside_workers { POLL_GAP_BESIDE_WORKERS } else { patient };
             tokio::time::sleep_until(polled_at.map_or_else(Instant::now, |last| last + gap)).await;
             *polled_at = Some(Instant::now());
             self.progress().await?;

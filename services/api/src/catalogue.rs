@@ -96,8 +96,8 @@ pub async fn search(context: &Context, caller: &Caller, query: &TestQuery) -> Re
     }
     let policy = context.settings.policies.of(query.repo.as_deref().unwrap_or_default());
     let page = async |offset, limit| {
-        let (repos, default_owner) = (repos.as_deref(), policy.quarantine.default_owner.as_deref());
-        let search = Search { query, repos, default_owner, limit, offset, now: context.clock.now() };
+        let search =
+            Search { query, repos: repos.as_deref(), policy, limit, offset, now: context.clock.now() };
         summaries(context, context.store.search_tests(&search).await?).await
     };
     let Some(state) = query.state.filter(|state| matches!(state, State::New | State::Stable)) else {

@@ -71,9 +71,8 @@ pub async fn print(context: &Context, url: &str, played: &Played) -> Result<()> 
 async fn in_state(context: &Context, state: State) -> Result<Vec<TestSummary>> {
     let (query, repos) =
         (TestQuery { state: Some(state), sort: Sort::Cost, ..TestQuery::default() }, [Text::new(REPO)]);
-    let now = context.clock.now();
-    let search =
-        Search { query: &query, repos: Some(&repos), default_owner: None, limit: MAX_PAGE, offset: 0, now };
+    let (policy, now) = (context.settings.policies.of(REPO), context.clock.now());
+    let search = Search { query: &query, repos: Some(&repos), policy, limit: MAX_PAGE, offset: 0, now };
     Ok(summaries(context, context.store.search_tests(&search).await?).await?)
 }
 
