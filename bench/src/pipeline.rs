@@ -1,6 +1,6 @@
 //! The services as separate processes, on Kafka and ClickHouse.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use flakeline_core::api::GateBody;
 use flakeline_core::gate::{self, Request, Verdict};
@@ -103,32 +103,33 @@ pub fn probe(
 }
 
 pub async fn latency(options: &Options) {
-    const PROBES: usize = 200;
+    const PROBES: usize = 100;
+    /// Under load, and before the first probe: the broker compiles itself, and every test is new.
+    const WARM_UP: Duration = Duration::from_secs(20);
     const REPO: &str = "bench/probes";
-    let bodies = pack(workload::uploads(options.seed, 100_000, options.full_load / 2 * options.seconds));
+    let (probing, pace) = (Duration::from_secs(options.seconds), options.full_load / 2);
+    let bodies = pack(workload::uploads(options.seed, 100_000, pace * (WARM_UP + probing).as_secs()));
     let cluster = Cluster::start(&format!("{POLICY}min_budget = {PROBES}\n")).await;
     let sender = &cluster.sender;
     sender.send(&pack((0..5).map(|run| probe(REPO, run, 0..PROBES, None))), Pace::ALL).await;
 
     // Each probe proves one test flaky, and asks the gate about that test's failure on a pull request.
-    let longest = Duration::from_secs(options.seconds);
     let ask = async |test: usize| {
-        tokio::time::sleep(longest.mul_f64(test as f64 / PROBES as f64)).await;
+        tokio::time::sleep(WARM_UP + probing.mul_f64(test as f64 / PROBES as f64)).await;
         let attempts = [AttemptOutcome::Failed, AttemptOutcome::Passed];
         let proof = Body::of(&probe(REPO, 100 + test, test..test + 1, Some((test, &attempts))));
         let mut red = probe(REPO, 1000 + test, test..test + 1, Some((test, &attempts[..1])));
         red.run.pr = Some("1".into());
         let request = Request::new(&red, gate::Options { ran_all: true, ..gate::Options::default() });
-        let (took, verdict) = timed(async {
-            let places = sender.upload(&proof).await.places;
-            sender.post("/v1/gate", &GateBody { request, places }).await.json::<Verdict>().await
-        })
-        .await;
-        assert!(verdict.expect("a verdict").passed, "after {took:?}, the gate did not see the lease");
-        took
+        let start = Instant::now();
+        let question = GateBody { request, places: sender.upload(&proof).await.places };
+        let excuses = async || {
+            sender.post("/v1/gate", &question).await.json::<Verdict>().await.ok().filter(|it| it.passed)
+        };
+        eventually("the gate to see the lease", excuses).await;
+        start.elapsed()
     };
-    let load =
-        sender.send(&bodies, Pace { longest, results_a_second: Some(options.full_load / 2), ..Pace::ALL });
+    let load = sender.send(&bodies, Pace { results_a_second: Some(pace), ..Pace::ALL });
     let (sent, timings) = tokio::join!(load, futures_util::future::join_all((0..PROBES).map(ask)));
     rate("load", sent.results(), sent.took);
     Timings(timings).print("upload until the gate excuses under the new lease", 99);

@@ -89,9 +89,9 @@ impl Search<'_> {
         let by_state = self.query.state.map(|state| match state {
             State::Quarantined => "status_now = 'active'",
             State::Rejected => "status_now = 'rejected'",
-            State::Flaky | State::Broken => {
-                "health = {state:String} AND status_now NOT IN ('active', 'rejected')"
-            }
+            State::Flaky => "health = 'flaky' AND status_now NOT IN ('active', 'rejected')",
+            // A lease excuses nothing of a broken test, so it must not hide one from the list.
+            State::Broken => "health = 'broken' AND status_now != 'rejected'",
             State::New | State::Stable => {
                 "health NOT IN ('flaky', 'broken') AND status_now NOT IN ('active', 'rejected')"
             }
@@ -166,7 +166,6 @@ impl Store {
             .param("owner", text(&query.owner))
             .param("default_owner", search.policy.quarantine.default_owner.as_deref().unwrap_or_default())
             .param("new_below", search.policy.rules.new_below)
-            .param("state", query.state.map_or("", State::name))
             .param("status", query.status.map_or("", |status| status.name()))
             .param("now", search.now.0)
             .fetch_all()
