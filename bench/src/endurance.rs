@@ -17,8 +17,8 @@ pub async fn faults(options: &Options) {
     let trial = Trial {
         seed: options.seed,
         faults: 207,
-        tests: 50_000,
-        changes: 380,
+        tests: 200_000,
+        changes: 50,
         brokers: 3,
         long_outage: Duration::from_secs(60),
     };
