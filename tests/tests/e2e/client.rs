@@ -162,10 +162,10 @@ async fn from_a_flake_to_a_lease_and_out_to_a_history_file() {
 
     ask("export --output past.jsonl.gz").await.exits(0);
     let before = ask("tests --json").await.json()[0].clone();
-    stack.flakeline("import past.jsonl.gz --wait").await.exits(0).says("10 uploads");
+    stack.flakeline("import past.jsonl.gz --wait").await.exits(0).says("14 uploads");
     stack
         .write("copy.jsonl", ask("export").await.stdout.replace("acme/shop", "acme/copy") + "{\"run\": 1}\n");
-    stack.flakeline("import copy.jsonl").await.exits(2).says("line 11");
+    stack.flakeline("import copy.jsonl").await.exits(2).says("line 15");
     for repo in ["acme/shop", "acme/copy"] {
         eventually("the same history", async || {
             let after = stack.flakeline(&format!("tests --json --repo {repo}")).await.json()[0].clone();

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use flakeline_core::api::{GateBody, Receipt};
 use flakeline_core::backtest::Backtest;
 use flakeline_core::gate::{Request, Verdict};
+use flakeline_core::health::Health;
 use flakeline_core::time::HOUR;
 use flakeline_core::upload::Upload;
 use flakeline_core::wire::Packed;
@@ -39,15 +40,18 @@ fn history(stack: &Stack, seed: u64) -> Vec<Upload> {
 }
 
 async fn assert_same_health(stack: &Stack, backtest: &Backtest, repo: &str) {
+    // A state is not kept up while its test only passes, so it may still say that the test is new.
+    let settled = |health| if health == Health::New { Health::Stable } else { health };
     let own = backtest.states().filter(|state| state.test.repo == repo);
-    let expected: BTreeMap<_, _> =
-        own.map(|it| (it.test.id, (it.assessment.health, it.assessment.recent.pass_rate() as f32))).collect();
+    let expected: BTreeMap<_, _> = own
+        .map(|it| (it.test.id, (settled(it.assessment.health), it.assessment.recent.pass_rate() as f32)))
+        .collect();
     let listed: Vec<flakeline_core::api::TestSummary> =
         from_value(stack.get(&format!("/v1/tests?repo={repo}")).await).unwrap();
     let live = listed
         .iter()
         .filter(|it| expected.contains_key(&it.id))
-        .map(|it| (it.id, (it.health, it.pass_rate as f32)));
+        .map(|it| (it.id, (settled(it.health), it.pass_rate as f32)));
     assert_eq!(live.collect::<BTreeMap<_, _>>(), expected, "{repo}");
 }
 

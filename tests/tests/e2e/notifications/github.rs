@@ -70,9 +70,11 @@ async fn an_app_files_the_worst_groups_within_the_cap_through_limits_and_never_b
 
     ci::upload(&stack, &run("c"), &results(PASSED, FLAKY)).await;
     ci::upload(&stack, &run("e"), &results(PASSED, FLAKY)).await;
-    let why_not =
-        async || ci::explain(&stack, "test_mild").await["issue"]["why_not"].as_str().map(str::to_owned);
-    assert!(eventually("a reason", why_not).await.contains("the cap"));
+    // After the first of them, the reason is the noise floor.
+    eventually("the cap to be the reason", async || {
+        ci::explain(&stack, "test_mild").await["issue"]["why_not"].as_str()?.contains("the cap").then_some(())
+    })
+    .await;
     assert_eq!(titles(&hub), ["[flaky-test] tests.cart::test_sum"]);
     assert_eq!(hub.read(|it| (it.impatient, it.dispatches.len())), (0, 1));
 
