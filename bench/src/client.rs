@@ -56,8 +56,6 @@ pub async fn inspect(options: &Options) {
     std::fs::write(&report, junit(&upload.results)).expect("a file");
     let inspect =
         async |_| drop(run(command(client_binary()).arg("inspect").arg(&report)).await.exits(0).says("100"));
-    let ours = Timings::of(20, inspect).await;
-    ours.print("inspect of 100,000 cases", 95);
 
     let python = python_with_parser(dir.path()).await;
     let script = dir.path().join("parse.py");
@@ -65,7 +63,13 @@ pub async fn inspect(options: &Options) {
 print(len(parser.parse_junit_xml(open(sys.argv[1], 'rb').read()).testruns))";
     std::fs::write(&script, parse).expect("a file");
     let parse = async |_| drop(run(command(&python).arg(&script).arg(&report)).await.exits(0).says("100000"));
-    let theirs = Timings::of(20, parse).await;
+    // In turns, so that a slow spell of the machine meets both.
+    let (mut ours, mut theirs) = (Timings::default(), Timings::default());
+    for _ in 0..20 {
+        ours.0.extend(Timings::of(1, &inspect).await.0);
+        theirs.0.extend(Timings::of(1, &parse).await.0);
+    }
+    ours.print("inspect of 100,000 cases", 95);
     theirs.print(CODECOV_PARSER, 95);
     ratio("beside it", theirs.percentile(50).div_duration_f64(ours.percentile(50)));
 }

@@ -29,9 +29,9 @@ pub fn without_colour(text: &str) -> Cow<'_, str> {
     if may_have_codes { TERMINAL_CODE.replace_all(text, "") } else { Cow::Borrowed(text) }
 }
 
-/// Without colour codes, carriage returns or surrounding space.
+/// Without colour codes or surrounding space, and with one kind of line ending.
 pub fn clean(text: &str) -> String {
-    without_colour(text).trim().replace('\r', "")
+    without_colour(text).trim().replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Appends to text that is being gathered, keeping memory bounded however much a test prints.

@@ -120,6 +120,7 @@ impl Store {
 
     /// A test's last executions on any branch, newest first.
     pub async fn executions(&self, test: &TestInfo, limit: usize) -> Result<Vec<PastExecution>> {
+        // The times come first, so that only the newest rows have their durations read.
         let query = "
             WITH slots AS (
                 SELECT DISTINCT roster, indexOf(tests, {test:UInt64}) AS slot FROM rosters
@@ -129,6 +130,10 @@ impl Store {
             FROM (
                 SELECT job_run, at, origin, roster, durations, failed, flaky, marks FROM results
                 WHERE repo = {repo:String} AND shard = {shard:UInt8} AND roster IN (SELECT roster FROM slots)
+                    AND at >= (SELECT min(at) FROM (
+                        SELECT DISTINCT at FROM results
+                        WHERE repo = {repo:String} AND shard = {shard:UInt8} AND roster IN (SELECT roster FROM slots)
+                        ORDER BY at DESC LIMIT {limit:UInt32}))
                 ORDER BY at DESC LIMIT 1 BY upload, part LIMIT {limit:UInt32}) AS newest
             JOIN slots USING roster
             ORDER BY at DESC";

@@ -45,7 +45,8 @@ impl Worker for Scorer {
     type Event = Input;
     const GROUP: &'static str = "scorer";
     const TOPIC: Topic = Topic::Results;
-    const GAP: Duration = Duration::from_millis(200);
+    /// A batch costs ClickHouse some seven inserts and their merges, however small it is.
+    const GAP: Duration = Duration::from_millis(400);
     /// About a million results.
     const BATCH_BYTES: usize = 24 << 20;
 
