@@ -132,6 +132,9 @@ pub async fn latency(options: &Options) {
     let load = sender.send(&bodies, Pace { results_a_second: Some(pace), ..Pace::ALL });
     let (sent, timings) = tokio::join!(load, futures_util::future::join_all((0..PROBES).map(ask)));
     rate("load", sent.results(), sent.took);
+    let outages: Vec<_> =
+        bodies.iter().map(|body| body.failures).filter(|&failures| failures > 300).collect();
+    figure("failures in its uploads that met an outage", format!("{outages:?}"));
     Timings(timings).print("upload until the gate excuses under the new lease", 99);
 }
 

@@ -49,7 +49,7 @@ impl Timings {
     }
 
     pub fn print(&self, what: &str, tail: usize) {
-        let (median, worst, runs) = (self.percentile(50), self.percentile(tail), self.0.len());
-        figure(what, format!("median {median:.0?}, p{tail} {worst:.0?} ({runs} runs)"));
+        let [median, worst] = [50, tail].map(|percent| self.percentile(percent).as_millis());
+        figure(what, format!("median {median} ms, p{tail} {worst} ms ({} runs)", self.0.len()));
     }
 }

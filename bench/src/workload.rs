@@ -60,7 +60,7 @@ pub fn trunk(seed: u64, tests: usize, runs: usize) -> Plan {
 pub struct Body {
     pub bytes: Bytes,
     pub results: u64,
-    failures: u64,
+    pub failures: u64,
     job_run: JobRunId,
     /// Its first test, whose executions are checked.
     first: TestId,
