@@ -31,7 +31,9 @@ pub fn without_colour(text: &str) -> Cow<'_, str> {
 
 /// Without colour codes or surrounding space, and with one kind of line ending.
 pub fn clean(text: &str) -> String {
-    without_colour(text).trim().replace("\r\n", "\n").replace('\r', "\n")
+    // A report saved on Windows may hold an escaped carriage return before each real one.
+    static LINE_END: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\r+\n?").expect("a valid pattern"));
+    LINE_END.replace_all(without_colour(text).trim(), "\n").into_owned()
 }
 
 /// Appends to text that is being gathered, keeping memory bounded however much a test prints.

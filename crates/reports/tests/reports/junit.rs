@@ -167,3 +167,9 @@ fn a_case_without_a_name_is_an_interruption_unless_it_failed() {
     assert!(reading.stopped_early.is_some());
     assert_eq!(outcomes(&read(&suite("", "<testcase><failure/></testcase>"))), ["(unnamed) failed"]);
 }
+
+#[test]
+fn a_lone_carriage_return_ends_a_line() {
+    let reading = read(&suite("", "<testcase name='a'><failure>one\rtwo</failure></testcase>"));
+    assert_eq!(evidence(&reading.results[0]).trace, "one\ntwo");
+}
